@@ -1,0 +1,33 @@
+"""The errors that a user can put right."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+from typing import Self
+
+
+class UserError(Exception):
+    """A mistake in the input. The message names the place, the cause and the remedy."""
+
+
+class SettingError(UserError):
+    """A setting that does not fit the data or the other settings."""
+
+    def __init__(self, name: str, problem: str) -> None:
+        super().__init__(f"{name}: {problem}")
+        self.name = name
+
+
+class StudyStoppedError(Exception):
+    """A study cannot go on for now. Once the cause is put right, the same command resumes it."""
+
+    @classmethod
+    def disk_full(cls) -> Self:
+        return cls("The disk is full. Free some space; `mnnstudy gc` shows what can go.")
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    """A sentence that names the known word nearest to `word`, or else all of them."""
+    by_lower = {name.lower(): name for name in known}
+    if close := get_close_matches(word.lower(), by_lower, n=1):
+        return f"Did you mean '{by_lower[close[0]]}'?"
+    return f"Choose from: {', '.join(by_lower.values())}."

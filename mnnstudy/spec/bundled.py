@@ -1,0 +1,10 @@
+"""The study files and page layouts that come with the package."""
+
+from pathlib import Path
+
+_PACKAGE = Path(__file__).resolve().parents[1]
+# A wheel holds the two folders inside the package, a checkout beside it.
+_ROOT = _PACKAGE if (_PACKAGE / "studies").is_dir() else _PACKAGE.parent
+
+STUDIES = {path.stem: path for path in sorted((_ROOT / "studies").glob("*.yaml"))}
+DEFAULT_LAYOUT = _ROOT / "dashboards" / "default.yaml"

@@ -1,0 +1,141 @@
+"""YAML as a tree of text whose keys know where they were written.
+
+Scalars stay text until the setting that they belong to gives them a type. So `1e-3`, `"0.001"` and
+`off` mean what their setting takes them to mean, and an arm named `1.0` keeps its name.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+from typing import Self, TypeAlias
+
+from ruamel.yaml import YAML
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
+
+from mnnstudy.errors import UserError
+
+MAX_BYTES = 256_000
+MAX_VALUES = 100_000  # with aliases expanded
+
+
+@dataclass(frozen=True)
+class Origin:
+    place: str  # "study.yaml:12"
+    folder: Path  # what a relative path written there starts from
+
+
+class Key(str):
+    """A mapping's key, with its origin."""
+
+    origin: Origin
+
+    def __new__(cls, text: str, origin: Origin) -> Self:
+        key = super().__new__(cls, text)
+        key.origin = origin
+        return key
+
+    def error(self, problem: str) -> UserError:
+        return UserError(f"{self.origin.place}: {self}: {problem}")
+
+
+Tree: TypeAlias = "str | list[Tree] | dict[Key, Tree] | None"
+
+
+def read_text(path: Path) -> str:
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise UserError(f"{path}: the file is over the limit of {MAX_BYTES // 1000} kB.")
+        return path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise UserError(f"{path}: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise UserError(f"{path}: the file is not UTF-8 text. Save it as UTF-8.") from None
+
+
+def parse_file(text: str, path: Path) -> dict[Key, Tree]:
+    tree = _Parser(Origin(str(path), path.resolve().parent), numbered=True).parse(text)
+    if not isinstance(tree, dict):
+        raise UserError(f"{path}: expected lines of the form 'key: value'.")
+    return tree
+
+
+def parse_override(argument: str) -> dict[Key, Tree]:
+    """`seeds=[0, 1]` as the mapping `seeds: [0, 1]`. Only lists and mappings are read as YAML."""
+    origin = Origin(f"'{argument}'", Path.cwd())
+    name, equals, text = (part.strip() for part in argument.partition("="))
+    if not (name and equals):
+        raise UserError(f"{origin.place}: expected key=value, such as seeds=3.")
+    value: Tree = None if text in ("", "null", "~") else text
+    if text.startswith(("[", "{", '"', "'")):
+        value = _Parser(origin, numbered=False).parse(text)
+    return {Key(name, origin): value}
+
+
+def as_mapping(key: Key, tree: Tree) -> dict[Key, Tree]:
+    if tree is not None and not isinstance(tree, dict):
+        raise key.error("expected entries of the form 'key: value' under it.")
+    return tree or {}
+
+
+def as_list(tree: Tree) -> list[Tree]:
+    return tree if isinstance(tree, list) else [tree]
+
+
+def insert(mapping: dict[Key, Tree], key: Key, value: Tree) -> None:
+    if key in mapping:
+        first = next(other for other in mapping if other == key)
+        raise key.error(f"given twice, first at {first.origin.place}. Keep one.")
+    mapping[key] = value
+
+
+class _Parser:
+    def __init__(self, origin: Origin, numbered: bool) -> None:
+        self.origin = origin
+        self.numbered = numbered
+        self.values = count()
+
+    def parse(self, text: str) -> Tree:
+        try:
+            node = YAML(typ="safe", pure=True).compose(text)
+            return None if node is None else self._tree(node)
+        except MarkedYAMLError as error:
+            line = error.problem_mark.line
+            tabs = " Indent with spaces, not tabs." if "'\\t'" in error.problem else ""
+            cause = ", ".join(filter(None, [error.context, error.problem]))
+            raise UserError(f"{self._at(line).place}: not valid YAML: {cause}.{tabs}") from None
+        except YAMLError as error:
+            raise UserError(f"{self.origin.place}: not valid YAML: {error}") from None
+        except RecursionError:
+            raise UserError(f"{self.origin.place}: nested too deeply to read.") from None
+
+    def _at(self, line: int) -> Origin:
+        place = f"{self.origin.place}:{line + 1}" if self.numbered else self.origin.place
+        return Origin(place, self.origin.folder)
+
+    def _tree(self, node: Node) -> Tree:
+        if next(self.values) > MAX_VALUES:
+            raise UserError(f"{self.origin.place}: its aliases give over {MAX_VALUES:,} values.")
+        if isinstance(node, SequenceNode):
+            return [self._tree(item) for item in node.value]
+        if isinstance(node, MappingNode):
+            return self._mapping(node)
+        return None if str(node.tag).endswith(":null") else node.value
+
+    def _mapping(self, node: MappingNode) -> dict[Key, Tree]:
+        own: dict[Key, Tree] = {}
+        for key, value in self._entries(node):
+            insert(own, key, value)
+        for merge in [key for key in own if key == "<<"]:
+            for source in as_list(own.pop(merge)):
+                for key, value in as_mapping(merge, source).items():
+                    own.setdefault(key, value)
+        return own
+
+    def _entries(self, node: MappingNode) -> Iterator[tuple[Key, Tree]]:
+        for key, value in node.value:
+            origin = self._at(key.start_mark.line)
+            if not isinstance(key, ScalarNode):
+                raise UserError(f"{origin.place}: a key must be a plain word.")
+            yield Key(key.value.strip(), origin), self._tree(value)

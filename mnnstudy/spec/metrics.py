@@ -1,0 +1,39 @@
+"""The final metrics of a run."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class Metric:
+    title: str
+    heading: str  # of a table's column
+    format: str = ".2f"
+    scale: int = 1  # for display; records hold fractions
+    direction: Literal["maximize", "minimize"] | None = None  # None: it cannot be an objective
+    worst: float = math.inf
+
+    @property
+    def sign(self) -> int:
+        """Multiplied by this, more is better."""
+        return -1 if self.direction == "minimize" else 1
+
+
+METRICS = {
+    "val_accuracy": Metric(
+        "validation accuracy (%)", "Val %", scale=100, direction="maximize", worst=0.0
+    ),
+    "test_accuracy": Metric("test accuracy (%)", "Test %", scale=100),
+    "val_loss": Metric("validation loss", "Val loss", ".3f", direction="minimize"),
+    "root_val_accuracy": Metric("the root's validation accuracy (%)", "Root val %", scale=100),
+    "all_branches_val_accuracy": Metric(
+        "all branches' validation accuracy (%)", "All val %", scale=100
+    ),
+    "active_branches": Metric("active branches", "Active", direction="minimize"),
+    "gflops": Metric("GFLOPs", "GFLOPs", ".3g", direction="minimize"),
+    "superclasses_per_class": Metric("superclasses per class", "Overlap"),
+    "classes_per_superclass": Metric("classes per superclass", "Group size", ".1f"),
+    "empty_branches": Metric("empty branches", "Empty", ".1f"),
+    "seconds": Metric("seconds", "Seconds", ".1f"),
+}

@@ -1,0 +1,143 @@
+"""A study file, with its overrides, as validated values."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from mnnstudy.errors import UserError
+from mnnstudy.spec.digest import digest
+from mnnstudy.spec.document import Key, Tree, as_list, as_mapping, parse_file, read_text
+from mnnstudy.spec.metrics import METRICS
+from mnnstudy.spec.outline import Outline, fields, outline, overridden
+from mnnstudy.spec.settings import Choice, Number, Settings, Value, parse_settings, parse_value
+from mnnstudy.spec.space import SearchSpec, parse_search
+
+MAX_RUNS = 20_000
+FRESH_SEEDS = 2**32  # confirmation runs add this to a seed, so no other run has theirs
+SEED = Number(int, ge=0, lt=FRESH_SEEDS)
+
+Sweep = dict[Key, tuple[Value, ...]]
+
+
+@dataclass(frozen=True)
+class Resources:
+    """What one run gets. None is fitted to the machine."""
+
+    cpus: float | None = None
+    gpus: float | None = None
+
+
+@dataclass(frozen=True)
+class StudySpec:
+    name: str
+    path: Path
+    text: str
+    overrides: tuple[str, ...]
+    base: Settings
+    seeds: tuple[int, ...]
+    sensitivity: Sweep
+    grid: Sweep
+    arms: dict[Key, Settings]
+    search: SearchSpec | None
+    objectives: tuple[str, ...]
+    resources: Resources
+    keep: str
+
+
+def load_study(path: Path, overrides: Sequence[str] = ()) -> StudySpec:
+    text = read_text(path)
+    written = outline(parse_file(text, path))
+    document = overridden(written, overrides)
+    entries = {str(key): (key, value) for key, value in document.items()}
+
+    def section(name: str) -> Outline:
+        return as_mapping(*entries[name]) if name in entries else {}
+
+    objectives = _objectives(*entries["objective"]) if "objective" in entries else ("val_accuracy",)
+    return StudySpec(
+        name=_name(path, written, document),
+        path=path,
+        text=text,
+        overrides=tuple(overrides),
+        base=parse_settings(section("base")),
+        seeds=_seeds(*entries["seeds"]) if "seeds" in entries else (0,),
+        sensitivity=_sweep(section("sensitivity")),
+        grid=_sweep(section("grid")),
+        arms={
+            name: parse_settings(as_mapping(name, changes))
+            for name, changes in section("arms").items()
+        },
+        search=parse_search(*entries["search"], objectives) if section("search") else None,
+        objectives=objectives,
+        resources=_resources(section("resources")),
+        keep=Choice(("all", "best")).parse(*entries["keep"]) if "keep" in entries else "all",
+    )
+
+
+def _is_safe(name: str) -> bool:
+    """Whether `name` is safe as the name of a folder in the store."""
+    return (
+        bool(re.fullmatch(r"[^./\\\x00-\x1f][^/\\\x00-\x1f]*", name)) and len(name.encode()) < 200
+    )
+
+
+def _name(path: Path, written: Outline, document: Outline) -> str:
+    """The study's name, with a suffix if overrides changed its base and did not rename it."""
+    before: dict[str, Tree] = {str(key): value for key, value in written.items()}
+    after: dict[str, Tree] = {str(key): value for key, value in document.items()}
+    name = after.get("name", path.stem)
+    if not isinstance(name, str) or not _is_safe(name):
+        raise UserError(f"{path}: name: use a short name with no slash and no leading dot.")
+    if after.get("name") != before.get("name"):
+        return name
+    changes = _changed_settings(before.get("base"), after.get("base"))
+    return f"{name}-{digest(changes)[:6]}" if changes else name
+
+
+def _changed_settings(before: Tree, after: Tree) -> Settings:
+    old = before if isinstance(before, dict) else {}
+    changes: Settings = {}
+    for key, raw in after.items() if isinstance(after, dict) else ():
+        value = parse_value(key, raw)
+        if key not in old or not _means(key, old[key], value):
+            changes[key] = value
+    return changes
+
+
+def _means(key: Key, raw: Tree, value: Value) -> bool:
+    try:
+        return parse_value(key, raw) == value
+    except UserError:  # such as the path of data that this machine lacks, hence the override
+        return False
+
+
+def _seeds(key: Key, raw: Tree) -> tuple[int, ...]:
+    if not isinstance(raw, list):
+        return tuple(range(Number(int, ge=1, le=MAX_RUNS).parse(key, raw)))
+    if not raw:
+        raise key.error("the list is empty. Give some seeds, or a count.")
+    return tuple(dict.fromkeys(SEED.parse(key, seed) for seed in raw))
+
+
+def _sweep(mapping: Outline) -> Sweep:
+    sweep = {}
+    for key, raw in mapping.items():
+        if not raw or isinstance(raw, dict):
+            raise key.error("expected a list of values, such as [1, 2, 4].")
+        sweep[key] = tuple(dict.fromkeys(parse_value(key, value) for value in as_list(raw)))
+    return sweep
+
+
+def _objectives(key: Key, raw: Tree) -> tuple[str, ...]:
+    if any(str(name).lower().startswith("test") for name in as_list(raw)):
+        raise key.error("a study must not select on the test split. Use val_accuracy.")
+    choice = Choice(tuple(name for name, metric in METRICS.items() if metric.direction))
+    return tuple(dict.fromkeys(choice.parse(key, name) for name in as_list(raw or None)))
+
+
+def _resources(mapping: Outline) -> Resources:
+    # A run trains on one device, so a second GPU would stand idle.
+    kinds = {"cpus": Number(float, ge=0.01), "gpus": Number(float, ge=0, le=1)}
+    given = fields(mapping, tuple(kinds))
+    return Resources(**{str(key): kinds[key].parse(key, raw) for key, raw in given.items()})
