@@ -1,0 +1,1 @@
+"""Data sets: decoded once, split, memory-mapped and augmented in batches."""

@@ -1,0 +1,52 @@
+"""A split on the training device, handed out in normalised batches."""
+
+from collections.abc import Iterator
+
+import torch
+from torch import Tensor
+
+from mnnstudy.data.augment import Augmentation
+from mnnstudy.data.cache import Prepared
+
+# Pixels are normalised and augmented this many values at a time: enough to hide the launches on a
+# GPU, and few enough to bound the memory for any data set.
+_CHUNK = 2**23
+
+
+class Batches:
+    """Batches are image x channel x row x column, laid out channels-last."""
+
+    def __init__(self, data: Prepared, split: str, device: torch.device) -> None:
+        self.device = device
+        self.labels = torch.from_numpy(data.splits[split].labels).to(device)
+        self._images = torch.from_numpy(data.splits[split].images)
+        # The raw pixels live on the GPU, unless they would crowd out the network.
+        if device.type == "cuda" and self._images.nbytes < torch.cuda.mem_get_info(device)[0] / 4:
+            self._images = self._images.to(device)
+        self._mean = torch.tensor(data.mean, device=device)
+        self._std = torch.tensor(data.std, device=device)
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def in_order(self, values: int) -> Iterator[Tensor]:
+        """Every image once, unaugmented, in batches of about `values` pixel values."""
+        for images in self._images.split(max(1, values // self._images[0].numel())):
+            yield self._normalised(images).permute(0, 3, 1, 2)
+
+    def augmented(
+        self, order: Tensor, kind: str, cutout: int, generator: torch.Generator
+    ) -> Iterator[tuple[Tensor, Tensor]]:
+        """Images and labels for each row of `order`, which holds a batch's image numbers."""
+        size = order.shape[1]
+        augmentation = Augmentation(self._images.shape[1], self._images.shape[2], kind, cutout)
+        choices = augmentation.draw(order.numel(), generator).to(self.device)
+        order = order.flatten().to(self._images.device)
+        chunk = size * max(1, _CHUNK // (size * self._images[0].numel()))
+        for numbers, chosen in zip(order.split(chunk), choices.split(chunk), strict=True):
+            images = augmentation.apply(self._normalised(self._images[numbers]), chosen)
+            labels = self.labels[numbers.to(self.device)]
+            yield from zip(images.permute(0, 3, 1, 2).split(size), labels.split(size), strict=True)
+
+    def _normalised(self, images: Tensor) -> Tensor:
+        return (images.to(self.device) - self._mean).div_(self._std)

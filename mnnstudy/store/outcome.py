@@ -1,0 +1,39 @@
+"""What a run still needs, and what it amounts to, given the stages in the store."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from mnnstudy.spec.metrics import METRICS
+from mnnstudy.store.records import State
+from mnnstudy.store.stage import Stage
+from mnnstudy.store.store import Store
+
+
+@dataclass(frozen=True)
+class Outcome:
+    state: State
+    metrics: dict[str, float] = field(default_factory=dict)
+    reason: str | None = None
+
+
+def missing_stages(store: Store, stages: Sequence[Stage]) -> Sequence[Stage]:
+    """The stages of a run that are yet to be trained. The first of them can start now."""
+    for position, stage in reversed(list(enumerate(stages))):
+        if store.weights(stage.key).exists():
+            return stages[position + 1 :]
+        # A stage whose weights were freed still has its result, but cannot be a parent.
+        record = store.stage(stage.key)
+        if record and (stage is stages[-1] or record.state == "diverged"):
+            return ()
+    return stages
+
+
+def outcome(store: Store, stages: Sequence[Stage]) -> Outcome:
+    """The end of a run that misses no stage. `seconds` counts shared stages in full."""
+    records = [record for stage in stages if (record := store.stage(stage.key))]
+    last = records[-1]
+    if last.state == "diverged":
+        where = f"epoch {len(last.epochs) + 1} of the {last.name} stage"
+        return Outcome("diverged", reason=f"the loss stopped being finite in {where}")
+    metrics = last.metrics | {"seconds": sum(record.seconds for record in records)}
+    return Outcome("finished", {name: metrics[name] for name in METRICS if name in metrics})

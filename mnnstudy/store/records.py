@@ -1,0 +1,115 @@
+"""The JSON records of the store. A change here is a change of its format."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict
+
+from mnnstudy.spec.recipes import Recipes
+from mnnstudy.spec.settings import Settings
+from mnnstudy.spec.study import FRESH_SEEDS
+
+State = Literal["pending", "running", "finished", "pruned", "diverged", "failed"]
+Design = Literal["base", "arms", "sensitivity", "grid", "search"]
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+class Epoch(Record):
+    number: int  # from 1
+    time: float  # when it ended, in seconds since 1970
+    metrics: dict[str, float]
+
+
+class StageRecord(Record):
+    key: str
+    name: str
+    inputs: dict[str, Any]  # all that the key hashes
+    state: Literal["finished", "diverged"]
+    epochs: list[Epoch]
+    metrics: dict[str, float]  # of the network as the stage left it; empty if it diverged
+    seconds: float
+    hardware: str
+
+
+def cpu_name(threads: int) -> str:
+    """A stage's `hardware`, where that is not the name of a GPU."""
+    return f"CPU, {threads} thread{'s' * (threads > 1)}"
+
+
+class CheckpointRecord(Record):
+    """How far an unfinished stage has come."""
+
+    epochs: list[Epoch] = []
+    seconds: float = 0.0
+
+
+class Snapshot(Record):
+    """The hierarchy after an epoch; epoch 0 is the one that the stage began with."""
+
+    epoch: int
+    nearest: list[int]  # each class's nearest superclass
+    members: list[str]  # for each superclass, a 1 or 0 for each class
+
+
+class HierarchyRecord(Record):
+    classes: list[str]
+    superclasses: list[str]
+    affiliation: list[list[int]]  # class by superclass, as is the next
+    similarity: list[list[float]]
+    threshold: float
+    temperature: float
+    history: list[Snapshot]
+
+
+def run_id(trial: str, seed: int) -> str:
+    return f"{trial}-{seed}"
+
+
+class RunRecord(Record):
+    trial: str
+    seed: int
+    settings: Settings
+    data: str  # the fingerprint
+    code: str
+    stages: list[str]  # their keys, whether they have ended or not
+    state: State = "pending"
+    metrics: dict[str, float] = {}
+    reason: str | None = None  # why it was pruned, diverged or failed
+    pruned_epochs: list[Epoch] = []  # of its last stage, which was never published
+    mlflow_run_id: str | None = None
+
+    @property
+    def id(self) -> str:
+        return run_id(self.trial, self.seed)
+
+    @property
+    def is_open(self) -> bool:
+        return self.state in ("pending", "running")
+
+    @property
+    def is_confirmation(self) -> bool:
+        return self.seed >= FRESH_SEEDS
+
+
+class Role(Record):
+    """Why a trial is in a study. One trial can have several roles."""
+
+    design: Design
+    label: str  # "K=5", an arm's name, "search 3"
+    changes: Settings  # from the base
+    trial: str
+
+
+class StudyRecord(Record):
+    name: str
+    file: str  # the text of the study file as last run
+    overrides: list[str]
+    seeds: list[int]
+    roles: list[Role]
+    space: dict[str, str]  # for each setting ever searched: its choices, or its kind of range
+    # The rest is pinned when the study is created.
+    objectives: list[str]
+    recipes: Recipes
+    precision: str

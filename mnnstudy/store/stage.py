@@ -1,0 +1,49 @@
+"""A stage: a piece of training that runs can share, named by all that decides its outcome."""
+
+from dataclasses import dataclass
+from functools import cache, cached_property
+from pathlib import Path
+
+from mnnstudy.spec.digest import digest
+from mnnstudy.spec.stages import StageSpec
+from mnnstudy.spec.trial import Trial
+
+_PACKAGE = Path(__file__).resolve().parents[1]
+_TRAINING_CODE = (
+    "methods/*.py",
+    "training/*.py",
+    "models/*.py",
+    "data/*.py",
+    "spec/backbones.py",
+    "spec/stages.py",
+)
+
+
+@dataclass(frozen=True)
+class Stage:
+    spec: StageSpec
+    parents: tuple[str, ...]  # their keys
+    seed: int
+    data: str  # the fingerprint
+    precision: str
+    code: str
+
+    @cached_property
+    def key(self) -> str:
+        return f"{self.spec.name}-{digest(self)}"
+
+
+def stages_of(trial: Trial, seed: int, precision: str) -> tuple[Stage, ...]:
+    """The stages of one run, each the parent of the next."""
+    stages: list[Stage] = []
+    for spec in trial.stages:
+        parents = (stages[-1].key,) if stages else ()
+        stages.append(Stage(spec, parents, seed, trial.data.fingerprint, precision, code_version()))
+    return tuple(stages)
+
+
+@cache
+def code_version() -> str:
+    """A hash of the training code's source, so that an edited trainer gets no stale weights."""
+    paths = sorted(path for pattern in _TRAINING_CODE for path in _PACKAGE.glob(pattern))
+    return digest([path.read_text(encoding="utf-8") for path in paths])[:12]
