@@ -1,0 +1,1 @@
+"""How each stage of each method trains."""

@@ -1,0 +1,125 @@
+"""Train one stage from its parents in the store, and publish it there."""
+
+import dataclasses
+import shutil
+import time
+from collections.abc import Callable, Generator
+from typing import Any
+
+from safetensors.torch import load_file
+from torch import Tensor
+
+from mnnstudy.data.batches import Batches
+from mnnstudy.data.cache import DataCache
+from mnnstudy.methods.branches import BranchesTask
+from mnnstudy.methods.evaluation import accuracy
+from mnnstudy.methods.joint import JointTask
+from mnnstudy.methods.root import RootTask
+from mnnstudy.methods.task import Context, StageTask
+from mnnstudy.models.cost import network_cost
+from mnnstudy.store.files import new_folder
+from mnnstudy.store.records import Epoch, StageRecord
+from mnnstudy.store.stage import Stage, code_version
+from mnnstudy.store.store import HIERARCHY, MANIFEST, PREDICTIONS, WEIGHTS, Store
+from mnnstudy.training.checkpoints import Checkpoints, save_tensors
+from mnnstudy.training.engine import Engine
+from mnnstudy.training.loop import DivergedError, require_finite, train
+
+TASKS: dict[str, Callable[[Any, Context], StageTask]] = {
+    "root": RootTask,
+    "branches": BranchesTask,
+    "joint": JointTask,
+}
+
+code_version()  # hash the source now, while it is the code that this process has loaded
+
+
+def execute(stage: Stage, store: Store, engine: Engine) -> Generator[Epoch]:
+    """Yield each epoch as it ends, beginning with those of the checkpoint, if there is one.
+
+    When the iterator is exhausted, the stage is in the store.
+    """
+    if stage.code != code_version():
+        raise RuntimeError("The training code changed while the study ran. Run it again.")
+    started = time.perf_counter()
+    context = context_of(stage, store, engine)
+    task = TASKS[stage.spec.name](stage.spec, context)
+    with Checkpoints(store, stage.key, task.state()) as checkpoints:
+        earlier = checkpoints.restore()
+        started -= earlier.seconds
+        epochs = list(earlier.epochs)
+        yield from earlier.epochs
+        try:
+            for values in train(task, stage.seed, len(epochs)):
+                epochs.append(Epoch(number=len(epochs) + 1, time=time.time(), metrics=values))
+                if len(epochs) < stage.spec.fit.epochs:
+                    checkpoints.save_if_due(epochs, time.perf_counter() - started)
+                yield epochs[-1]
+            metrics, predictions = _score(task, stage, context)
+        except DivergedError:
+            metrics, predictions = {}, {}
+    record = StageRecord(
+        key=stage.key,
+        name=stage.spec.name,
+        inputs=dataclasses.asdict(stage),
+        state="finished" if metrics else "diverged",
+        epochs=epochs,
+        metrics=metrics,
+        seconds=time.perf_counter() - started,
+        hardware=engine.hardware,
+    )
+    _publish(store, record, task, predictions)
+
+
+def _publish(
+    store: Store, record: StageRecord, task: StageTask, predictions: dict[str, Tensor]
+) -> None:
+    folder = store.stage_folder(record.key)
+    with new_folder(folder) as draft:
+        if record.state == "finished":
+            save_tensors(task.network.state_dict(), draft / WEIGHTS)
+            save_tensors(predictions, draft / PREDICTIONS)
+            if hierarchy := task.hierarchy():
+                (draft / HIERARCHY).write_text(hierarchy.model_dump_json(), encoding="utf-8")
+        (draft / MANIFEST).write_text(record.model_dump_json(), encoding="utf-8")
+        if folder.exists() and not (folder / WEIGHTS).exists():
+            shutil.rmtree(folder)  # its weights were freed, and a new child needs them again
+    store.checkpoint(record.key).unlink(missing_ok=True)
+
+
+def context_of(stage: Stage, store: Store, engine: Engine) -> Context:
+    data = DataCache(store.data).open(stage.data)
+    return Context(
+        engine=engine,
+        seed=stage.seed,
+        data=data.info,
+        splits={name: Batches(data, name, engine.device) for name in data.splits},
+        parents=tuple(load_file(store.weights(key)) for key in stage.parents),
+    )
+
+
+def _score(
+    task: StageTask, stage: Stage, context: Context
+) -> tuple[dict[str, float], dict[str, Tensor]]:
+    """The final metrics and each sample's prediction.
+
+    A shared stage cannot know whether it is some run's last, so each scores the test split here,
+    once. A run reports only its last stage's score.
+    """
+    answers = {
+        name: task.predict(split) for name, split in context.splits.items() if name != "train"
+    }
+    labels = task.validation.labels
+    metrics = answers["val"].validation_scores(labels) | answers["val"].routing_scores(labels)
+    if "test" in answers:
+        metrics["test_accuracy"] = accuracy(
+            answers["test"].logits_BN, context.splits["test"].labels
+        )
+    cost = network_cost(stage.spec.backbone, context.data, metrics["active_branches"])
+    metrics |= task.final_metrics() | {"gflops": cost.multiply_adds / 1e9}
+    predictions = {}
+    for name, answer in answers.items():
+        predictions[f"{name}.label"] = context.splits[name].labels.int()
+        predictions[f"{name}.prediction"] = answer.logits_BN.argmax(dim=1).int()
+        predictions[f"{name}.active"] = answer.active_BK
+    return require_finite(metrics), predictions

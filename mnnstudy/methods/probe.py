@@ -1,0 +1,46 @@
+"""Time a few epochs of a stage on noise, to learn how fast this machine trains it."""
+
+import time
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from mnnstudy.data.batches import Batches
+from mnnstudy.data.cache import Prepared
+from mnnstudy.data.dataset import Split
+from mnnstudy.methods.execute import TASKS
+from mnnstudy.methods.root import new_flat_network
+from mnnstudy.methods.task import Context
+from mnnstudy.spec.datasets import DataInfo
+from mnnstudy.spec.stages import StageSpec
+from mnnstudy.training.engine import Engine
+from mnnstudy.training.loop import train
+
+_EPOCHS = 3  # the first only warms up
+
+
+def seconds_per_epoch(spec: StageSpec, data: DataInfo, engine: Engine, threads: int) -> float:
+    """For made-up data of the size and shape that `data` gives."""
+    spec = replace(spec, fit=replace(spec.fit, epochs=_EPOCHS, lr=1e-6))
+    sizes = {"train": data.train_size, "val": max(1, data.train_size // 4)}
+    splits = {name: _noise(size, data) for name, size in sizes.items()}
+    channels = data.shape[2]
+    noise = Prepared(data.classes, splits, [128.0] * channels, [64.0] * channels, "noise")
+    batches = {name: Batches(noise, name, engine.device) for name in splits}
+    context = Context(engine, 0, data, batches, ())
+    context = replace(context, parents=(new_flat_network(spec.backbone, context).state_dict(),))
+
+    before = torch.get_num_threads()
+    torch.set_num_threads(threads)
+    try:
+        ends = [time.perf_counter() for _ in train(TASKS[spec.name](spec, context), seed=0)]
+    finally:
+        torch.set_num_threads(before)
+    return (ends[-1] - ends[0]) / (_EPOCHS - 1)
+
+
+def _noise(size: int, data: DataInfo) -> Split:
+    random = np.random.default_rng(0)
+    images = random.integers(256, size=(size, *data.shape), dtype=np.uint8)
+    return Split(images, random.integers(len(data.classes), size=size))

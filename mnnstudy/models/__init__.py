@@ -1,0 +1,1 @@
+"""Backbones, the modular network, its hierarchy and its routing."""

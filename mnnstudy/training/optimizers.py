@@ -1,0 +1,78 @@
+"""SGD and Adam with all their state in tensors that exist from the start, as a CUDA graph needs.
+
+They call PyTorch's fused functions directly. Its optimiser classes create state on first use, and
+import the compiler, which takes seconds in every worker.
+"""
+
+from collections.abc import Iterable
+
+import torch
+from torch import Tensor, nn
+from torch.optim.adam import adam
+from torch.optim.sgd import sgd
+
+from mnnstudy.spec.stages import Fit
+
+
+class SGD:
+    def __init__(self, parameters: Iterable[nn.Parameter], fit: Fit) -> None:
+        self._parameters: list[Tensor] = list(parameters)
+        self._fit = fit
+        self._momenta = [torch.zeros_like(each) for each in self._parameters]
+        self.lr = torch.tensor(fit.lr, device=self._parameters[0].device)
+
+    def state(self) -> dict[str, Tensor]:
+        return {f"sgd.{number}": momentum for number, momentum in enumerate(self._momenta)}
+
+    @torch.no_grad()
+    def step(self) -> None:
+        sgd(
+            self._parameters,
+            [_take_gradient(parameter) for parameter in self._parameters],
+            list(self._momenta),
+            fused=True,
+            lr=self.lr,  # type: ignore[arg-type,unused-ignore]
+            momentum=self._fit.momentum,
+            weight_decay=self._fit.weight_decay,
+            dampening=0.0,
+            nesterov=False,
+            maximize=False,
+        )
+
+
+class Adam:
+    def __init__(self, parameter: nn.Parameter, lr: float) -> None:
+        self._parameter = parameter
+        self._lr = lr
+        self._mean = torch.zeros_like(parameter)
+        self._square = torch.zeros_like(parameter)
+        self._steps = parameter.new_zeros(())
+
+    def state(self) -> dict[str, Tensor]:
+        return {"adam.mean": self._mean, "adam.square": self._square, "adam.steps": self._steps}
+
+    @torch.no_grad()
+    def step(self) -> None:
+        adam(
+            [self._parameter],
+            [_take_gradient(self._parameter)],
+            [self._mean],
+            [self._square],
+            [],
+            [self._steps],
+            fused=True,
+            capturable=self._parameter.is_cuda,
+            lr=self._lr,
+            beta1=0.9,
+            beta2=0.999,
+            eps=1e-8,
+            weight_decay=0.0,
+            amsgrad=False,
+            maximize=False,
+        )
+
+
+def _take_gradient(parameter: Tensor) -> Tensor:
+    gradient, parameter.grad = parameter.grad, None
+    assert gradient is not None, "every parameter takes part in every step"
+    return gradient
