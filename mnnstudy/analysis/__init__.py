@@ -1,0 +1,1 @@
+"""Intervals, effects and tables, computed from one row per run."""

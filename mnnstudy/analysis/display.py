@@ -1,0 +1,83 @@
+"""Tables as people read them: the main columns, rounded, with each interval beside its mean."""
+
+import math
+from collections.abc import Mapping, Sequence
+from pathlib import PurePath
+from typing import Any
+
+import pandas as pd
+
+from mnnstudy.analysis.tables import SETBACKS, verdict_text
+from mnnstudy.spec.metrics import METRICS
+from mnnstudy.spec.study import FRESH_SEEDS
+
+_CONTEXT = ("root_val_accuracy", "active_branches", "gflops")  # shown without intervals, for room
+_MAIN_METRICS = ("val_accuracy", "test_accuracy", *_CONTEXT)
+_MISSING = "–"
+
+
+def number(metric: str, mean: float, half_width: float = math.nan, signed: bool = False) -> str:
+    """`97.22 ± 0.44`. Shares are in per cent."""
+    if pd.isna(mean):
+        return _MISSING
+    scale, form = METRICS[metric].scale, METRICS[metric].format
+    text = f"{scale * mean:{'+z' * signed}{form}}"
+    return text if pd.isna(half_width) else f"{text} ± {scale * half_width:{form}}"
+
+
+def readable(table: pd.DataFrame, kind: str, metrics: Sequence[str] = ()) -> pd.DataFrame:
+    """The table as text. `metrics` are shown beside the main ones."""
+    if table.empty:
+        return pd.DataFrame()
+    if kind == "methods":
+        return _methods(table)
+    shown = [
+        name
+        for name in dict.fromkeys([*_MAIN_METRICS, *metrics])
+        if name in table and table[name].notna().any()
+    ]
+    rows = pd.DataFrame(_row(row, kind, shown) for row in table.to_dict("records")).fillna("")
+    return rows.loc[:, (rows != "").any()]
+
+
+def _row(row: Mapping[Any, Any], kind: str, metrics: list[str]) -> dict[str, str]:
+    cells = {"Study": row.get("study", "")}
+    cells |= {"Arm": row["arm"]} if kind == "ablation" else {"Trial": row["trial"]}
+    if kind == "runs":
+        cells |= {"Seed": str(row["seed"] % FRESH_SEEDS), "State": row["state"]}
+    else:
+        cells["Seeds"] = str(row["finished"])
+    for name in metrics:
+        half_width = row.get(f"{name}_ci", math.nan) if name not in _CONTEXT else math.nan
+        cells[METRICS[name].heading] = number(name, row[name], half_width)
+    for name, metric in METRICS.items():
+        if (column := f"{name}_difference") in row:
+            difference = number(name, row[column], row[f"{column}_ci"], signed=True)
+            cells[f"{metric.heading} vs base"] = difference
+    if isinstance(row.get("verdict"), str):
+        cells["Verdict"] = verdict_text(row["verdict"], row["seeds_needed"])
+    reason = [row["reason"]] if isinstance(row.get("reason"), str) else []
+    cells["Note"] = ", ".join(["best"] * bool(row.get("best")) + _setbacks(row) + reason)
+    return cells
+
+
+def _setbacks(row: Mapping[Any, Any]) -> list[str]:
+    return [f"{row[state]} {state}" for state in SETBACKS if row.get(state)]
+
+
+def _methods(table: pd.DataFrame) -> pd.DataFrame:
+    """Methods down the side and data sets along the top."""
+    [metric] = [name for name in METRICS if name in table]
+    datasets = list(table["dataset"].unique())
+    short = [PurePath(dataset).stem for dataset in datasets]
+    headings = dict(
+        zip(datasets, short if len(set(short)) == len(short) else datasets, strict=True)
+    )
+    rows: dict[str, dict[str, str]] = {}
+    for row in table.to_dict("records"):
+        cell = number(metric, row[metric], row[f"{metric}_ci"])
+        if setbacks := _setbacks(row):
+            cell += f" ({', '.join(setbacks)})"
+        heading = f"{headings[row['dataset']]}: {METRICS[metric].heading}"
+        rows.setdefault(row["method"], {"Method": row["method"]})[heading] = cell
+    return pd.DataFrame(rows.values()).fillna(_MISSING)

@@ -1,0 +1,68 @@
+"""What a study shows, in a few sentences computed from its runs."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from mnnstudy.analysis.display import number
+from mnnstudy.analysis.effects import effects
+from mnnstudy.analysis.trials import best_trials
+from mnnstudy.analysis.view import StudyView
+from mnnstudy.spec.metrics import METRICS
+
+_LISTED = 6
+
+
+def findings(view: StudyView) -> list[str]:
+    return [*_best(view), *_effects(view), *_caveats(view)]
+
+
+def _best(view: StudyView) -> list[str]:
+    if not (best := best_trials(view)):
+        return ["No trial has finished cleanly, so none is best."]
+    if len(view.objectives) > 1:
+        against = " against ".join(METRICS[name].title for name in view.objectives)
+        return [f"On the Pareto front of {against}: {_listed([each.label for each in best])}."]
+    [trial], [objective] = best, view.objectives
+    found = trial.estimate(objective)
+    seeds = f"{found.count} {'fresh ' * trial.is_confirmation}seed{'s' * (found.count > 1)}"
+    score = number(objective, found.mean, found.half_width)
+    label = trial.label.removeprefix("confirm ") if trial.is_confirmation else trial.label
+    return [f"Best: {label}, at {score} in {METRICS[objective].title} over {seeds}."]
+
+
+def _effects(view: StudyView) -> list[str]:
+    objective = view.objectives[0]
+    found = effects(view, objective)
+    clear = sorted(
+        ((role, effect.difference) for role, effect in found if effect.is_clear),
+        key=lambda pair: -abs(pair[1].mean),
+    )
+    noise = [role.label for role, each in found if not each.is_clear and each.difference.count > 1]
+    sentences = []
+    if clear:
+        sizes = [
+            f"{role.label} ({number(objective, size.mean, size.half_width, signed=True)})"
+            for role, size in clear
+        ]
+        sentences.append(f"Different from base in {METRICS[objective].title}: {_listed(sizes)}.")
+    if noise:
+        sentences.append(f"Cannot be told from noise against base: {_listed(noise)}.")
+    return sentences
+
+
+def _caveats(view: StudyView) -> list[str]:
+    states = Counter(run.state for run in view.records)
+    finished = [run for run in view.records if run.state == "finished"]
+    sentences = []
+    if finished and len({run.seed for run in finished if not run.is_confirmation}) == 1:
+        sentences.append("One seed gives no interval. Add seeds to tell differences from noise.")
+    if others := [f"{count} {state}" for state, count in states.items() if state != "finished"]:
+        sentences.append(f"Of {states.total()} runs, {', '.join(others)}; no mean includes these.")
+    if len(versions := {run.code for run in finished}) > 1:
+        sentences.append(f"The runs come from {len(versions)} versions of the training code.")
+    return sentences
+
+
+def _listed(items: Sequence[str]) -> str:
+    more = f" and {len(items) - _LISTED} more" if len(items) > _LISTED else ""
+    return ", ".join(items[:_LISTED]) + more

@@ -1,0 +1,74 @@
+"""Tables as CSV, JSON, Markdown and LaTeX. Users' text stays text in each."""
+
+import json
+import re
+
+import pandas as pd
+
+TEXT_COLUMNS = (
+    "Study",
+    "Trial",
+    "Arm",
+    "Method",
+    "State",
+    "Verdict",
+    "Note",
+    "Superclass",
+    "Nearest classes",
+)
+
+_LATEX = {
+    **{character: f"\\{character}" for character in "&%$#_{}"},
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "[": "{[}",  # or a row that begins with it reads as an argument of the \\ before
+    "*": "{*}",
+    "±": r"$\pm$",
+    "–": "--",
+    "γ": r"$\gamma$",
+    "λ": r"$\lambda$",
+}
+
+
+def as_csv(table: pd.DataFrame) -> str:
+    return table.astype(object).map(_inert).to_csv(index=False, lineterminator="\n")
+
+
+def as_json(table: pd.DataFrame) -> str:
+    # DataFrame.to_json would round the numbers.
+    rows = table.astype(object).where(table.notna(), None).to_dict("records")
+    return json.dumps(rows, indent=1, ensure_ascii=False) + "\n"
+
+
+def as_markdown(text: pd.DataFrame) -> str:
+    heading, *rows = _rows(text)
+    escaped = [
+        [re.sub(r"([\\`*_|<>\[\]&~$])", r"\\\1", cell) for cell in row] for row in (heading, *rows)
+    ]
+    escaped.insert(1, ["---" if column in TEXT_COLUMNS else "---:" for column in heading])
+    return "".join(f"| {' | '.join(row)} |\n" for row in escaped)
+
+
+def as_latex(text: pd.DataFrame) -> str:
+    """A `tabular` for the booktabs package."""
+    alignment = "".join("l" if column in TEXT_COLUMNS else "r" for column in text.columns)
+    escapes = str.maketrans(_LATEX)
+    heading, *rows = (
+        " & ".join(cell.translate(escapes) for cell in row) + r" \\" for row in _rows(text)
+    )
+    lines = [rf"\begin{{tabular}}{{{alignment}}}", r"\toprule", heading, r"\midrule", *rows]
+    return "\n".join([*lines, r"\bottomrule", r"\end{tabular}", ""])
+
+
+def _rows(text: pd.DataFrame) -> list[list[str]]:
+    rows = [list(text.columns), *text.to_numpy().tolist()]
+    return [[" ".join(cell.split()) for cell in row] for row in rows]
+
+
+def _inert(cell: object) -> object:
+    """A spreadsheet runs text that begins like a formula, unless an apostrophe comes first."""
+    return f"'{cell}" if isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) else cell

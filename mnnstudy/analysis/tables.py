@@ -1,0 +1,142 @@
+"""The results as tables. A column `x_ci` holds half the width of the 95% interval of column `x`."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import pandas as pd
+
+from mnnstudy.analysis.effects import effects
+from mnnstudy.analysis.intervals import MAX_SEEDS, Effect, Estimate
+from mnnstudy.analysis.trials import TrialSummary, best_trials, summaries
+from mnnstudy.analysis.view import StudyView, arm_of
+from mnnstudy.spec.metrics import METRICS
+from mnnstudy.spec.settings import SETTINGS
+
+Row = dict[str, Any]
+
+SETBACKS = ("pruned", "diverged", "failed", "running", "pending")
+
+
+def runs_table(view: StudyView, metric: str) -> pd.DataFrame:
+    return view.runs
+
+
+def trials_table(view: StudyView, metric: str) -> pd.DataFrame:
+    """A row for each trial, with the settings that vary and the means over its finished runs."""
+    runs = view.runs
+    varied = [name for name in SETTINGS if name in runs and runs[name].nunique(dropna=True) > 1]
+    metrics = [name for name in METRICS if name in runs]
+    best = {(each.id, each.is_confirmation) for each in best_trials(view)}
+    rows = [
+        {"trial": each.label, "arm": arm_of(view.roles_of(each.runs[0]))}
+        | {name: each.runs[0].settings.get(name) for name in varied}
+        | _counts(each)
+        | _estimates(each, metrics)
+        | {"best": (each.id, each.is_confirmation) in best}
+        | {"confirmation": each.is_confirmation, "trial_id": each.id}
+        for each in summaries(view)
+    ]
+    return pd.DataFrame(rows).astype(runs[varied].dtypes.to_dict())
+
+
+def effects_table(view: StudyView, metric: str) -> pd.DataFrame:
+    """Each arm's and each sensitivity value's difference from base."""
+    by_id = _by_id(view)
+    return pd.DataFrame(
+        {"trial": role.label, "design": role.design}
+        | _counts(by_id[role.trial])
+        | _effect(effect, metric)
+        for role, effect in effects(view, metric)
+        if role.trial in by_id
+    )
+
+
+def ablation_table(view: StudyView, metric: str) -> pd.DataFrame:
+    """The paper's Table 2: the base and each arm, with the arm's difference from base."""
+    by_id = _by_id(view)
+    differences = {role.trial: _effect(effect, metric) for role, effect in effects(view, metric)}
+    metrics = list(dict.fromkeys(["val_accuracy", "test_accuracy", metric]))
+    return pd.DataFrame(
+        {"arm": role.label}
+        | _counts(by_id[role.trial])
+        | _estimates(by_id[role.trial], metrics)
+        | differences.get(role.trial, {})
+        for role in view.roles
+        if role.design in ("base", "arms") and role.trial in by_id
+    )
+
+
+def methods_table(views: Sequence[StudyView], metric: str) -> pd.DataFrame:
+    """The paper's Table 1, in long form: each method on each data set, over any number of studies.
+
+    It takes the trials that differ from their base in method or data set alone, and the arms that
+    name a method.
+    """
+    rows: dict[tuple[str, str], Row] = {}
+    for view in views:
+        by_id = _by_id(view)
+        for role in view.roles:
+            plain = role.changes.keys() <= {"method", "dataset"} and role.design != "search"
+            if role.trial in by_id and (
+                plain or (role.design == "arms" and "method" in role.changes)
+            ):
+                trial = by_id[role.trial]
+                settings = trial.runs[0].settings
+                method, dataset = (
+                    str(settings["method"] if plain else role.label),
+                    str(settings["dataset"]),
+                )
+                if rows.get((method, dataset), {}).get("trial_id", trial.id) != trial.id:
+                    method = f"{method} ({view.name})"  # another study ran it with other settings
+                rows[method, dataset] = (
+                    {"method": method, "dataset": dataset, "study": view.name}
+                    | _counts(trial)
+                    | _estimates(trial, [metric])
+                    | {"trial_id": trial.id}
+                )
+    return pd.DataFrame(rows.values())
+
+
+STUDY_TABLES: dict[str, Callable[[StudyView, str], pd.DataFrame]] = {
+    "trials": trials_table,
+    "runs": runs_table,
+    "effects": effects_table,
+    "ablation": ablation_table,
+}
+
+
+def _by_id(view: StudyView) -> dict[str, TrialSummary]:
+    return {each.id: each for each in summaries(view) if not each.is_confirmation}
+
+
+def _counts(trial: TrialSummary) -> Row:
+    states = trial.states
+    return {state: states[state] for state in ("finished", *SETBACKS)}
+
+
+def _columns(name: str, found: Estimate) -> Row:
+    return {name: found.mean, f"{name}_ci": found.half_width}
+
+
+def _estimates(trial: TrialSummary, metrics: Sequence[str]) -> Row:
+    return {
+        key: value
+        for name in metrics
+        for key, value in _columns(name, trial.estimate(name)).items()
+    }
+
+
+def _effect(effect: Effect, metric: str) -> Row:
+    return _columns(f"{metric}_difference", effect.difference) | {
+        "pairs": effect.difference.count,
+        "verdict": effect.verdict,
+        "seeds_needed": effect.seeds_needed or math.nan,
+    }
+
+
+def verdict_text(verdict: str, seeds_needed: float) -> str:
+    if verdict != "within noise":
+        return verdict
+    needed = f"over {MAX_SEEDS}" if math.isnan(seeds_needed) else f"about {seeds_needed:.0f}"
+    return f"within noise; needs {needed} seeds"

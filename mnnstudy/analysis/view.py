@@ -1,0 +1,116 @@
+"""A study's records, wherever they were read from, as one row per run."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import pandas as pd
+
+from mnnstudy.spec.metrics import METRICS
+from mnnstudy.spec.settings import SETTINGS
+from mnnstudy.spec.study import FRESH_SEEDS
+from mnnstudy.store.records import Role, RunRecord, StudyRecord
+
+# Every table of runs has these columns, even if no run has a value for them.
+_ALWAYS = ("val_accuracy", "test_accuracy", "active_branches", "gflops")
+
+
+def trial_label(run: RunRecord, roles: list[Role]) -> str:
+    label = roles[0].label if roles else run.trial[:8]
+    return f"confirm {label}" if run.is_confirmation else label
+
+
+def run_name(run: RunRecord, roles: list[Role]) -> str:
+    return f"{trial_label(run, roles)} seed={run.seed % FRESH_SEEDS}"
+
+
+def arm_of(roles: list[Role]) -> str | None:
+    return next((role.label for role in roles if role.design in ("base", "arms")), None)
+
+
+@dataclass(frozen=True)
+class StudyView:
+    name: str
+    objectives: list[str]
+    seeds: int  # how many a trial should have
+    roles: list[Role]
+    records: list[RunRecord]
+
+    @classmethod
+    def of(cls, study: StudyRecord, records: list[RunRecord]) -> Self:
+        return cls(study.name, study.objectives, len(study.seeds), study.roles, records)
+
+    @cached_property
+    def roles_by_trial(self) -> dict[str, list[Role]]:
+        found: dict[str, list[Role]] = {}
+        for role in self.roles:
+            found.setdefault(role.trial, []).append(role)
+        return found
+
+    @cached_property
+    def ordered(self) -> list[RunRecord]:
+        """The runs in the order of the study file, with confirmations last."""
+        places = {trial: place for place, trial in enumerate(self.roles_by_trial)}
+        return sorted(
+            self.records,
+            key=lambda run: (run.is_confirmation, places.get(run.trial, len(places)), run.seed),
+        )
+
+    @property
+    def base(self) -> str | None:
+        """The id of the base trial, if the study has it."""
+        return next((role.trial for role in self.roles if role.design == "base"), None)
+
+    def roles_of(self, run: RunRecord) -> list[Role]:
+        return self.roles_by_trial.get(run.trial, [])
+
+    @cached_property
+    def runs(self) -> pd.DataFrame:
+        settings = [name for name in SETTINGS if any(name in run.settings for run in self.records)]
+        measured = {
+            *_ALWAYS,
+            *self.objectives,
+            *(name for run in self.records for name in run.metrics),
+        }
+        metrics = [name for name in METRICS if name in measured]
+        first = ["trial", "arm", "seed", "state"]
+        last = ["reason", "confirmation", "trial_id", "code", "mlflow_run_id"]
+        frame = pd.DataFrame(
+            map(self._row, self.ordered), columns=first + settings + metrics + last
+        )
+        # A setting that some runs do not read must not turn from 5 into 5.0 in the others.
+        whole = [name for name in settings if getattr(SETTINGS[name].kind, "type", None) is int]
+        types = dict.fromkeys(whole, "Int64") | dict.fromkeys(metrics, "float64")
+        return frame.astype(types | {"confirmation": "bool"})
+
+    def by_seed(self, trial: str, metric: str) -> dict[int, float]:
+        """A trial's finished runs, without those that confirm it."""
+        return {
+            run.seed: run.metrics[metric]
+            for run in self._finished.get(trial, [])
+            if metric in run.metrics
+        }
+
+    @cached_property
+    def _finished(self) -> dict[str, list[RunRecord]]:
+        found: dict[str, list[RunRecord]] = {}
+        for run in self.ordered:
+            if run.state == "finished" and not run.is_confirmation:
+                found.setdefault(run.trial, []).append(run)
+        return found
+
+    def _row(self, run: RunRecord) -> dict[str, Any]:
+        roles = self.roles_of(run)
+        return {
+            "trial": trial_label(run, roles),
+            "arm": arm_of(roles),
+            "seed": run.seed,
+            "state": run.state,
+            **run.settings,
+            **run.metrics,
+            "reason": run.reason,
+            "confirmation": run.is_confirmation,
+            "trial_id": run.trial,
+            "code": run.code,
+            "mlflow_run_id": run.mlflow_run_id,
+        }

@@ -1,0 +1,1 @@
+"""Ray: start it, and have Tune schedule stages on it."""

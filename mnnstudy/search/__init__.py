@@ -1,0 +1,1 @@
+"""Designs and samplers, which turn a study into trials."""

@@ -1,0 +1,64 @@
+"""Optuna's samplers and distributions for a study's search section."""
+
+import warnings
+from collections.abc import Iterator
+
+import optuna
+from optuna import samplers
+from optuna.distributions import (
+    BaseDistribution,
+    CategoricalDistribution,
+    FloatDistribution,
+    IntDistribution,
+)
+
+from mnnstudy.spec.settings import Settings
+from mnnstudy.spec.space import Dimension, Range, SearchSpec
+
+
+def distributions(search: SearchSpec) -> dict[str, BaseDistribution]:
+    return {str(name): _distribution(dimension) for name, dimension in search.space.items()}
+
+
+def sampler_for(search: SearchSpec, number: int) -> samplers.BaseSampler:
+    """The sampler for one proposal.
+
+    It is seeded with the proposal's number. One seed for the whole study would repeat its first
+    points each time the study was resumed or extended.
+    """
+    trials = search.trials or 60
+    startup = min(10, max(2, trials // 3))
+    random = samplers.RandomSampler(seed=number)
+    match search.sampler:
+        case "tpe":
+            return samplers.TPESampler(n_startup_trials=startup, seed=number)
+        case "gp":
+            return samplers.GPSampler(n_startup_trials=startup, seed=number)
+        case "nsga2":
+            population = min(50, max(4, trials // 4))
+            return samplers.NSGAIISampler(population_size=population, seed=number)
+        case "qmc":  # one sequence throughout; the study itself remembers how far along it is
+            with warnings.catch_warnings(action="ignore"):  # that it is experimental
+                return samplers.QMCSampler(
+                    scramble=True,
+                    seed=0,
+                    independent_sampler=random,
+                    warn_independent_sampling=False,
+                )
+    return random
+
+
+def random_points(search: SearchSpec, count: int, seed: int) -> Iterator[Settings]:
+    """Points of the space that go into no record."""
+    optuna.logging.set_verbosity(optuna.logging.WARNING)
+    scratch = optuna.create_study(sampler=samplers.RandomSampler(seed=seed))
+    space = distributions(search)
+    return (scratch.ask(space).params for _ in range(count))
+
+
+def _distribution(dimension: Dimension) -> BaseDistribution:
+    if not isinstance(dimension, Range):
+        return CategoricalDistribution(dimension)
+    if isinstance(dimension.min, int):
+        return IntDistribution(dimension.min, int(dimension.max), log=dimension.log)
+    return FloatDistribution(dimension.min, dimension.max, log=dimension.log)

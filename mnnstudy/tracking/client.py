@@ -1,0 +1,73 @@
+"""The connection to MLflow: the server at MLFLOW_TRACKING_URI, or else the store's own SQLite."""
+
+import logging
+import os
+import re
+import sqlite3
+from contextlib import closing
+from urllib.parse import quote
+
+from filelock import FileLock
+from mlflow import MlflowClient
+
+from mnnstudy.spec.digest import digest
+from mnnstudy.store.files import new_file
+from mnnstudy.store.store import Store
+
+logging.getLogger("mlflow").setLevel(logging.WARNING)
+
+
+def server_uri() -> str | None:
+    return os.environ.get("MLFLOW_TRACKING_URI") or None
+
+
+def embedded_uri(store: Store) -> str:
+    return f"sqlite:///{quote(str(store.mlflow / 'mlflow.db'))}"
+
+
+def connect(store: Store) -> MlflowClient:
+    return MlflowClient(uri) if (uri := server_uri()) else connect_embedded(store)
+
+
+def connect_embedded(store: Store) -> MlflowClient:
+    with FileLock(store.mlflow / "opening.lock"):  # two studies must not both create the tables
+        if not (store.mlflow / "mlflow.db").exists():
+            _create(store)
+        _follow_move(store)
+        return MlflowClient(embedded_uri(store))
+
+
+def artifact_location(store: Store, study: str) -> str | None:
+    """Where a new experiment's files go. A server chooses for itself."""
+    return None if server_uri() else (store.mlflow / "artifacts" / digest(study)).as_uri()
+
+
+def without_secrets(text: str) -> str:
+    return re.sub(r"://[^/\s]*@", "://***@", text)
+
+
+def _create(store: Store) -> None:
+    """MLflow cannot open a database whose creation was cut short, so it is made as a draft."""
+    from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
+
+    with new_file(store.mlflow / "mlflow.db") as draft:
+        artifacts = (store.mlflow / "artifacts").as_uri()
+        SqlAlchemyStore(f"sqlite:///{quote(str(draft))}", artifacts).engine.dispose()
+
+
+def _follow_move(store: Store) -> None:
+    """MLflow records absolute paths to artifacts. After a move or a copy, point them here."""
+    here = store.mlflow.as_uri()
+    with closing(sqlite3.connect(store.mlflow / "mlflow.db", timeout=60)) as database, database:
+        for (location,) in database.execute("SELECT artifact_location FROM experiments").fetchall():
+            match = re.fullmatch(r"(file://.*/mlflow)/artifacts/\w+", location or "")
+            if match and match[1] != here:
+                for table, column in (
+                    ("experiments", "artifact_location"),
+                    ("runs", "artifact_uri"),
+                ):
+                    database.execute(
+                        f"UPDATE {table} SET {column} = :here || substr({column}, length(:old) + 1)"
+                        f" WHERE instr({column}, :location) = 1",
+                        {"here": here, "old": match[1], "location": location},
+                    )

@@ -1,0 +1,90 @@
+"""The thread that keeps MLflow in step with a study, so that scheduling never waits for it."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+from functools import partial
+
+from mnnstudy.store.records import StudyRecord
+from mnnstudy.store.store import Store
+from mnnstudy.tracking.client import without_secrets
+from mnnstudy.tracking.writer import Entry, Writer
+
+_RETRY_SECONDS = 1
+_REFRESH_SECONDS = 10  # how often running runs get the epochs of their newest checkpoint
+
+log = logging.getLogger(__name__)
+
+
+class Mirror:
+    def __init__(
+        self, store: Store, study: StudyRecord, on_written: Callable[[str, str], None]
+    ) -> None:
+        """`on_written` is called on the mirror's thread, with a run's id and its MLflow id."""
+        self._open_writer = partial(Writer, store, study)
+        self._on_written = on_written
+        self._changed = threading.Condition()
+        self._queue: dict[str, Entry] = {}  # only a run's newest entry matters
+        self._running: dict[str, Entry] = {}
+        self._closing = False
+        self._error: str | None = None
+        self._last_success = time.monotonic()
+        self._thread = threading.Thread(target=self._work, name="mlflow", daemon=True)
+        self._thread.start()
+
+    def submit(self, entry: Entry) -> None:
+        with self._changed:
+            self._queue[entry.run.id] = entry
+            self._running.pop(entry.run.id, None)
+            if entry.run.state == "running":
+                self._running[entry.run.id] = entry
+            self._changed.notify()
+
+    def close(self, patience: float, limit: float = float("inf")) -> str | None:
+        """Wait until all is written, none has been for `patience` seconds, or `limit` seconds pass.
+
+        Returns why MLflow is behind, if it is. The study's next command makes it good.
+        """
+        started = self._last_success = time.monotonic()
+        with self._changed:
+            self._closing = True
+            self._changed.notify()
+        while self._thread.is_alive():
+            if time.monotonic() > min(self._last_success + patience, started + limit):
+                with self._changed:
+                    self._queue.clear()
+                return self._error or "it did not answer in time"
+            self._thread.join(0.1)
+        return None
+
+    def _work(self) -> None:
+        writer = None
+        while entry := self._next():
+            try:
+                writer = writer or self._open_writer()
+                if mlflow_id := writer.write(entry):
+                    self._on_written(entry.run.id, mlflow_id)
+            except Exception as error:
+                self._note(without_secrets(f"{type(error).__name__}: {error}"))
+                writer = None
+                time.sleep(_RETRY_SECONDS)
+            else:
+                self._error, self._last_success = None, time.monotonic()
+            with self._changed:
+                if self._queue.get(entry.run.id) is entry:
+                    del self._queue[entry.run.id]
+                    if writer is None:  # to the back, so that one bad run holds up no other
+                        self._queue[entry.run.id] = entry
+
+    def _next(self) -> Entry | None:
+        with self._changed:
+            while not self._queue and not self._closing:
+                if not self._changed.wait(_REFRESH_SECONDS):
+                    self._queue.update(self._running)
+            return next(iter(self._queue.values()), None)
+
+    def _note(self, error: str) -> None:
+        if self._error is None:
+            log.warning("Could not write to MLflow, and will try again: %s", error)
+        self._error = error.splitlines()[0][:300]
