@@ -1,0 +1,47 @@
+"""Hyperparameter studies of MNN-CH. Each command is a function of the same name here."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from mnnstudy.errors import StudyStoppedError, UserError
+    from mnnstudy.study.cleanup import gc
+    from mnnstudy.study.observer import Observer
+    from mnnstudy.study.plan import plan
+    from mnnstudy.study.reading import best, results, status
+    from mnnstudy.study.report import dashboard
+    from mnnstudy.study.running import run
+    from mnnstudy.study.single import train
+
+__all__ = [
+    "Observer",
+    "StudyStoppedError",
+    "UserError",
+    "best",
+    "dashboard",
+    "gc",
+    "plan",
+    "results",
+    "run",
+    "status",
+    "train",
+]
+
+# Each is imported on first use, so that no command pays for another's libraries.
+_MODULES = {
+    "errors": ("StudyStoppedError", "UserError"),
+    "study.cleanup": ("gc",),
+    "study.observer": ("Observer",),
+    "study.plan": ("plan",),
+    "study.reading": ("best", "results", "status"),
+    "study.report": ("dashboard",),
+    "study.running": ("run",),
+    "study.single": ("train",),
+}
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _MODULES.items():
+        if name in names:
+            return getattr(import_module(f"{__name__}.{module}"), name)
+    raise AttributeError(f"module 'mnnstudy' has no attribute '{name}'")

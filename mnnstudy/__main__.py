@@ -1,0 +1,5 @@
+"""`python -m mnnstudy`."""
+
+from mnnstudy.cli.app import main
+
+main()

@@ -1,0 +1,213 @@
+"""The commands. Each imports what it needs when it is called, so that all of them start quickly."""
+
+import dataclasses
+import json
+import signal
+import sys
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from mnnstudy.errors import StudyStoppedError, UserError
+
+app = typer.Typer(
+    help="Hyperparameter studies of MNN-CH. Start with: mnnstudy run quickstart",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+Study = Annotated[str, typer.Argument(help="A study file, or the name of a bundled study.")]
+Studies = Annotated[
+    list[str] | None,
+    typer.Argument(
+        metavar="STUDY...", help="Study files, or names in the store.", show_default=False
+    ),
+]
+Overrides = Annotated[
+    list[str] | None,
+    typer.Argument(metavar="[KEY=VALUE]...", help="Such as seeds=5 or base.joint.epochs=2."),
+]
+StorePath = Annotated[
+    Path | None,
+    typer.Option("--store", help="The store. Default: $MNNSTUDY_STORE, or ./mnnstudy-store."),
+]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Output = Annotated[Path | None, typer.Option("--output", "-o", help="The file to write.")]
+
+
+class Format(StrEnum):
+    table = "table"
+    csv = "csv"
+    json = "json"
+    markdown = "markdown"
+    latex = "latex"
+
+
+class Table(StrEnum):
+    trials = "trials"
+    runs = "runs"
+    effects = "effects"
+    ablation = "ablation"
+    methods = "methods"
+
+
+@app.command()
+def run(study: Study, overrides: Overrides = None, store: StorePath = None) -> None:
+    """Run a study, or resume or extend it. Nothing is trained twice."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        from mnnstudy.cli.printing import print_report
+        from mnnstudy.cli.progress import progress
+        from mnnstudy.study.running import run
+
+        with progress() as observer:
+            report = run(study, *overrides or (), store=store, observer=observer)
+    except KeyboardInterrupt:
+        typer.echo("Stopped. Run the same command to go on from here.", err=True)
+        raise typer.Exit(130) from None
+    print_report(report)
+    raise typer.Exit(1 if report.runs_failed else 0)
+
+
+@app.command()
+def plan(
+    study: Study,
+    overrides: Overrides = None,
+    store: StorePath = None,
+    as_json: Json = False,
+    estimate: Annotated[
+        bool, typer.Option(help="Estimate the time, by a probe if need be.")
+    ] = True,
+) -> None:
+    """Check a study, and show its runs, stages, time and disk. Trains nothing."""
+    from mnnstudy.cli.summaries import plan_lines
+    from mnnstudy.study.plan import plan
+
+    found = plan(study, *overrides or (), store=store, estimate=estimate)
+    typer.echo(json.dumps(dataclasses.asdict(found), indent=1) if as_json else plan_lines(found))
+
+
+@app.command()
+def status(studies: Studies = None, store: StorePath = None) -> None:
+    """Show what is running, finished, pruned, diverged or failed, and why."""
+    from mnnstudy.cli.summaries import status_lines
+    from mnnstudy.study.reading import status
+
+    typer.echo(status_lines(status(*studies or (), store=store), in_full=bool(studies)))
+
+
+@app.command()
+def results(
+    studies: Studies = None,
+    store: StorePath = None,
+    table: Annotated[
+        Table, typer.Option(help="ablation is the paper's Table 2, and methods its Table 1.")
+    ] = Table.trials,
+    runs: Annotated[bool, typer.Option("--runs", help="The same as --table runs.")] = False,
+    metric: Annotated[
+        str | None, typer.Option(help="What to compare, such as test_accuracy.")
+    ] = None,
+    form: Annotated[Format, typer.Option("--format")] = Format.table,
+) -> None:
+    """Show results: by default one row for each trial, with means and 95% intervals."""
+    from mnnstudy.cli.printing import print_results
+    from mnnstudy.study.reading import read_views
+
+    print_results(read_views(studies or (), store), Table.runs if runs else table, metric, form)
+
+
+@app.command()
+def best(
+    study: Annotated[str, typer.Argument(help="A study file, or a name in the store.")],
+    overrides: Overrides = None,
+    store: StorePath = None,
+) -> None:
+    """Print the best trial's settings as a study file."""
+    from mnnstudy.study.reading import best
+
+    typer.echo(best(study, *overrides or (), store=store), nl=False)
+
+
+@app.command()
+def dashboard(studies: Studies = None, output: Output = None, store: StorePath = None) -> None:
+    """Write the dashboard: one HTML page that works offline."""
+    from mnnstudy.study.report import dashboard
+
+    typer.echo(dashboard(*studies or (), output=output, store=store))
+
+
+@app.command()
+def ui(
+    store: StorePath = None, port: Annotated[int, typer.Option(min=1, max=65535)] = 5000
+) -> None:
+    """Serve the MLflow UI on this store, to this machine only."""
+    from mnnstudy.store.store import Store
+    from mnnstudy.tracking.server import HOST, become_server, require_free
+
+    opened = Store.open(store)
+    if not opened.study_names():
+        raise UserError(f"{opened.root} holds no study. Run one first, or check --store.")
+    require_free(port)
+    typer.echo(f"The MLflow UI is starting at http://{HOST}:{port}. Ctrl-C stops it.", err=True)
+    become_server(opened, port)
+
+
+@app.command()
+def train(
+    settings: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[KEY=VALUE]...", help="Such as dataset=digits backbone=small seed=1."
+        ),
+    ] = None,
+    store: StorePath = None,
+    threads: Annotated[int | None, typer.Option(min=1, help="CPU threads. Default: all.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Train one run in this process, without Ray, Optuna or MLflow."""
+    from mnnstudy.cli.progress import EpochLines
+    from mnnstudy.cli.summaries import metric_lines
+    from mnnstudy.study.single import train
+
+    ending = train(*settings or (), store=store, threads=threads, observer=EpochLines())
+    typer.echo(json.dumps(ending, indent=1) if as_json else metric_lines(ending))
+    raise typer.Exit(0 if ending["state"] == "finished" else 1)
+
+
+@app.command()
+def gc(
+    studies: Studies = None,
+    store: StorePath = None,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Delete without asking.")] = False,
+) -> None:
+    """Free disk: the weights of all but the best trials, and leftovers. Results stay."""
+    from mnnstudy.cli.summaries import garbage_lines
+    from mnnstudy.study.cleanup import gc
+
+    found = gc(*studies or (), store=store)
+    typer.echo(garbage_lines(found))
+    if not found:
+        return
+    if not (yes or (sys.stdin.isatty() and typer.confirm("Delete these?"))):
+        typer.echo("Nothing was deleted. To delete, add --yes.", err=True)
+        return
+    # A study may have begun to need some of it while the question stood.
+    for garbage in set(found) & set(gc(*studies or (), store=store)):
+        garbage.delete()
+    typer.echo("Deleted.", err=True)
+
+
+def main() -> None:
+    try:
+        app(prog_name="mnnstudy")
+    except (UserError, StudyStoppedError) as error:
+        from mnnstudy.cli.summaries import printable
+
+        lines = [*str(error).splitlines(), *getattr(error, "__notes__", ())]
+        typer.echo("Error: " + "\n".join(map(printable, lines)), err=True)
+        sys.exit(2 if isinstance(error, UserError) else 1)

@@ -1,0 +1,70 @@
+"""Results on standard output."""
+
+import sys
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import pandas as pd
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from mnnstudy.analysis import formats
+from mnnstudy.analysis.display import readable
+from mnnstudy.analysis.findings import findings
+from mnnstudy.analysis.view import StudyView
+from mnnstudy.cli.summaries import printable
+from mnnstudy.study.reading import results_of
+
+if TYPE_CHECKING:
+    from mnnstudy.study.running import Report
+
+_LEGEND = "Means over finished seeds; ± is half the width of the 95% interval."
+
+
+def print_results(views: Sequence[StudyView], kind: str, metric: str | None, form: str) -> None:
+    table = results_of(views, kind, metric)
+    if form in ("csv", "json"):
+        sys.stdout.write(formats.as_csv(table) if form == "csv" else formats.as_json(table))
+        return
+    text = readable(table, kind, [*views[0].objectives, *filter(None, [metric])])
+    if text.empty:
+        print(f"The {kind} table has no rows for this study.", file=sys.stderr)
+    elif form == "table":
+        _print_table(text)
+        if kind != "runs":
+            print(_LEGEND if text.map(lambda cell: "±" in cell).any(axis=None) else "")
+        if kind != "runs" and len(views) == 1:
+            print(*map(printable, findings(views[0])), sep="\n")
+    else:
+        sys.stdout.write(
+            formats.as_markdown(text) if form == "markdown" else formats.as_latex(text)
+        )
+
+
+def print_report(report: "Report") -> None:
+    print_results([report.view], "trials", None, "table")
+    count = report.stages_trained
+    print(f"\nTrained {count} stage{'s' * (count != 1)}." if count else "\nTrained nothing new.")
+    if report.runs_failed:
+        print(f"Failed runs: {report.runs_failed}. `mnnstudy status` says why. Log: {report.log}")
+    if report.dashboard:
+        print(f"Dashboard: {report.dashboard}")
+
+
+def _print_table(text: pd.DataFrame) -> None:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for column in text.columns:
+        is_text = column in formats.TEXT_COLUMNS
+        table.add_column(
+            Text(printable(column)),
+            justify="left" if is_text else "right",
+            overflow="fold",
+            no_wrap=not is_text,
+        )
+    for row in text.to_dict("records"):
+        style = "bold" if row.get("Note", "").startswith("best") else None
+        table.add_row(*(Text(printable(cell)) for cell in row.values()), style=style)
+    # In a pipe or a file, a row stays on one line.
+    Console(width=None if sys.stdout.isatty() else 1000).print(table)

@@ -1,0 +1,77 @@
+"""Plans, statuses and the like as lines of plain text."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from rich.filesize import decimal
+
+from mnnstudy.spec.settings import show
+
+if TYPE_CHECKING:
+    from mnnstudy.study.cleanup import Garbage
+    from mnnstudy.study.plan import Plan
+    from mnnstudy.study.reading import Status
+
+_STATES = ("finished", "running", "pending", "pruned", "diverged", "failed")
+
+
+def printable(text: str) -> str:
+    """Users' text with its control characters spelt out, so that it cannot steer the terminal."""
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+
+
+def duration(seconds: float) -> str:
+    for unit, size in (("days", 86_400), ("h", 3600), ("min", 60)):
+        if seconds >= 2 * size:
+            return f"{seconds / size:.{int(seconds < 10 * size)}f} {unit}"
+    return f"{seconds:.0f} s"
+
+
+def plan_lines(plan: "Plan") -> str:
+    by_name = ", ".join(f"{count} {name}" for name, count in plan.stages_by_name.items())
+    saved = f", and {plan.saved_by_sharing:.0%} of the time" if plan.saved_by_sharing else ""
+    shared = plan.stages_unshared - plan.stages
+    rows = {
+        "Study": plan.name,
+        "Runs": f"{plan.runs} in {plan.trials} trials; {plan.runs_done} done",
+        "Stages": f"{plan.stages} ({by_name}); {plan.stages_done} done",
+        "Sharing": f"saves {shared} of {plan.stages_unshared} stages{saved}",
+        "Disk": f"up to {decimal(plan.disk_bytes)} more, of {decimal(plan.free_bytes)} free",
+    }
+    if plan.seconds:
+        gpu_hours = f"; {plan.gpu_hours:.3g} GPU-hours" if plan.gpu_hours else ""
+        where = f"{plan.slots} at a time, each on {plan.hardware}"
+        rows["Time"] = f"about {duration(plan.seconds)}, {where}{gpu_hours}"
+    return "\n".join([_aligned(rows), *plan.notes])
+
+
+def status_lines(statuses: Sequence["Status"], in_full: bool) -> str:
+    lines = []
+    for status in statuses:
+        counts = ", ".join(
+            f"{status.states[state]} {state}" for state in _STATES if state in status.states
+        )
+        stopped = " (stopped; run it again to go on)" if "pending" in status.states else ""
+        lines.append(
+            f"{status.name}: {counts or 'no runs'}{' (running)' if status.is_running else stopped}"
+        )
+        lines += [f"  {state:<8}  {name}: {why}" for name, state, why in status.remarks if in_full]
+    return "\n".join(map(printable, lines)) or "The store holds no study."
+
+
+def metric_lines(ending: Mapping[str, Any]) -> str:
+    return _aligned({name: show(value, digits=4) for name, value in ending.items()})
+
+
+def garbage_lines(found: Sequence["Garbage"]) -> str:
+    sizes = defaultdict(list)
+    for garbage in found:
+        sizes[garbage.kind].append(garbage.bytes)
+    lines = [f"{decimal(sum(each)):>10}  {kind} ({len(each)})" for kind, each in sizes.items()]
+    return "\n".join(lines) or "There is nothing to free."
+
+
+def _aligned(rows: Mapping[str, str]) -> str:
+    width = max(map(len, rows))
+    return "\n".join(f"{name:<{width}}  {printable(text)}" for name, text in rows.items())

@@ -1,0 +1,147 @@
+"""The driver: it hands Ray Tune the stages that a study lacks, and acts on how they end."""
+
+import logging
+import time
+from collections import Counter
+
+from mnnstudy.cluster.allocation import Allocation
+from mnnstudy.cluster.board import Failure
+from mnnstudy.errors import StudyStoppedError
+from mnnstudy.store.records import Epoch
+from mnnstudy.store.stage import Stage
+from mnnstudy.study.campaign import Campaign
+from mnnstudy.study.cleanup import free_checkpoints, free_weights
+from mnnstudy.study.definition import Definition
+from mnnstudy.study.forecast import Forecast
+from mnnstudy.study.ledger import Ledger
+from mnnstudy.study.meter import Meter
+from mnnstudy.study.observer import Observer
+from mnnstudy.study.schedule import Schedule
+
+RETRIES = 2  # of a stage whose worker was lost
+SAME_ERROR_LIMIT = 3  # trials that fail alike, with no run ending otherwise, before the study stops
+
+log = logging.getLogger(__name__)
+
+
+class Driver:
+    """Building one is the whole of recovery: whatever the store lacks is scheduled."""
+
+    def __init__(
+        self,
+        definition: Definition,
+        ledger: Ledger,
+        forecast: Forecast,
+        allocation: Allocation,
+        observer: Observer,
+    ) -> None:
+        self._definition = definition
+        self._ledger = ledger
+        self._allocation = allocation
+        self._observer = observer
+        self.schedule = Schedule(definition.store, ledger, observer)
+        self.stages_trained = 0
+        self._started: dict[str, float] = {}
+        self._epochs: dict[str, list[Epoch]] = {}
+        self._losses: Counter[str] = Counter()
+        self._failures: list[tuple[str, str]] = []  # the trial and the reason, for each stage
+
+        spec = definition.spec
+        for seed in spec.seeds:
+            for trial in definition.designs.trials.values():
+                self.schedule.want(trial, seed)
+        self._campaign = None
+        if spec.search:
+            self._campaign = Campaign(
+                spec.search, definition, ledger, self.schedule, allocation.slots
+            )
+        ledger.drop_unbegun(set(self.schedule.open))
+        self._meter = Meter(forecast, self.schedule, self._campaign, observer)
+
+    def has_ready_stage(self) -> bool:
+        while not self.schedule.has_ready() and self._campaign and self._campaign.propose():
+            pass
+        return self.schedule.has_ready()
+
+    def next_stage(self) -> Stage | None:
+        if not self.has_ready_stage():
+            return None
+        stage = self.schedule.take()
+        self._started[stage.key] = time.monotonic()
+        self._epochs[stage.key] = []
+        self._meter.recount()
+        return stage
+
+    def is_finished(self) -> bool:
+        return not self.has_ready_stage() and not self.schedule.open
+
+    def epochs_ended(self, stage: Stage, epochs: list[Epoch]) -> bool:
+        self._observer.epoch_ended(stage, epochs[-1])
+        self._meter.advance(stage, epochs[-1].number)
+        for epoch in epochs:
+            self._epochs[stage.key].append(epoch)
+            if self._campaign and self._campaign.should_prune(stage, epoch):
+                self._prune(stage, epoch)
+                return False
+        return True
+
+    def stage_ended(self, stage: Stage) -> None:
+        self._close(stage)
+        self.stages_trained += 1
+        self.schedule.stage_published(stage)
+        self._review()
+
+    def stage_failed(self, stage: Stage, failure: Failure) -> None:
+        run = self.schedule.waiting_for(stage)[0]
+        log.error(
+            "%s, %s stage: %s\n%s",
+            self._ledger.name(run.id),
+            stage.spec.name,
+            failure.reason,
+            failure.details,
+        )
+        self._close(stage)
+        if failure.kind == "disk":  # no fault of the run's, and the next would fare no better
+            raise StudyStoppedError.disk_full()
+        self._losses[stage.key] += failure.kind == "lost"
+        if failure.kind == "lost" and self._losses[stage.key] <= RETRIES:
+            self._observer.note(f"A worker died in {self._ledger.name(run.id)}; trying again.")
+            self.schedule.put_back(stage)
+            return
+        self.schedule.stage_abandoned(
+            stage, state="failed", reason=f"{failure.reason} ({stage.spec.name} stage)"
+        )
+        self._review()
+        self._failures.append((run.trial.id, failure.reason))
+        self._stop_if_hopeless()
+
+    def _prune(self, stage: Stage, epoch: Epoch) -> None:
+        reason = f"behind the others at epoch {epoch.number} of {stage.spec.fit.epochs}"
+        epochs = self._epochs[stage.key]
+        self._close(stage)
+        self.schedule.stage_abandoned(stage, state="pruned", reason=reason, pruned_epochs=epochs)
+        if self._definition.store.checkpoint(stage.key).exists():
+            free_checkpoints(self._definition.store, self._definition.spec.name)
+        self._review()
+
+    def _close(self, stage: Stage) -> None:
+        del self._epochs[stage.key]
+        hours = (time.monotonic() - self._started.pop(stage.key)) / 3600
+        if self._campaign:  # without a GPU, a run's slot counts as one
+            self._campaign.count_gpu_hours(stage, hours * (self._allocation.gpus or 1))
+        self._observer.stage_ended(stage)
+
+    def _review(self) -> None:
+        if self._campaign:
+            self._campaign.review()
+        if self._definition.spec.keep == "best":
+            free_weights(self._definition.store, self._definition.spec, is_over=False)
+        self._meter.recount()
+
+    def _stop_if_hopeless(self) -> None:
+        trials, reasons = (set(column) for column in zip(*self._failures, strict=True))
+        otherwise = any(
+            not run.is_open and run.state != "failed" for run in list(self._ledger.runs.values())
+        )
+        if len(trials) >= SAME_ERROR_LIMIT and len(reasons) == 1 and not otherwise:
+            raise StudyStoppedError(f"Every run so far failed with the same error: {reasons.pop()}")

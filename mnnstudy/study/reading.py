@@ -1,0 +1,122 @@
+"""What the store says of its studies: status, results, and the best settings."""
+
+import io
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+from ruamel.yaml import YAML
+
+from mnnstudy.analysis.tables import STUDY_TABLES, methods_table
+from mnnstudy.analysis.trials import best_trials
+from mnnstudy.analysis.view import StudyView, run_name
+from mnnstudy.errors import UserError, suggestion
+from mnnstudy.spec.metrics import METRICS
+from mnnstudy.spec.settings import PER_STAGE
+from mnnstudy.store.records import RunRecord
+from mnnstudy.store.store import Store
+from mnnstudy.study.locate import StudyRef, study_name, study_names
+
+
+def read_view(store: Store, name: str) -> StudyView:
+    folder = store.study(name)
+    manifest, runs = folder.manifest(), folder.runs()
+    assert manifest is not None, "a study is in the store once it has a manifest"
+    if any(run.state == "running" for run in runs) and not folder.is_claimed():  # its driver died
+        runs = [run.model_copy(update={"state": "pending"}) if run.is_open else run for run in runs]
+    return StudyView.of(manifest, runs)
+
+
+def read_views(studies: Sequence[StudyRef], store: str | Path | None) -> list[StudyView]:
+    opened = Store.open(store)
+    return [read_view(opened, name) for name in study_names(opened, studies)]
+
+
+def results(
+    *studies: StudyRef,
+    table: str = "trials",
+    metric: str | None = None,
+    store: str | Path | None = None,
+) -> pd.DataFrame:
+    """A table of one or more studies: `trials`, `runs`, `effects`, `ablation` or `methods`.
+
+    `metric` is what the last three compare: the objective, or for `methods` test accuracy.
+    """
+    return results_of(read_views(studies, store), table, metric)
+
+
+def results_of(views: Sequence[StudyView], table: str, metric: str | None) -> pd.DataFrame:
+    for word, known in ((table, [*STUDY_TABLES, "methods"]), (metric or "val_accuracy", METRICS)):
+        if word not in known:
+            raise UserError(f"'{word}' is not known. {suggestion(word, known)}")
+    if table == "methods":
+        tested = any("test_accuracy" in run.metrics for view in views for run in view.records)
+        return methods_table(views, metric or ("test_accuracy" if tested else "val_accuracy"))
+    tables = {view.name: STUDY_TABLES[table](view, metric or view.objectives[0]) for view in views}
+    if len(views) == 1:
+        return tables[views[0].name]
+    return pd.concat(tables, names=["study"]).reset_index("study").reset_index(drop=True)
+
+
+@dataclass(frozen=True)
+class Status:
+    name: str
+    is_running: bool
+    states: dict[str, int]
+    remarks: list[
+        tuple[str, str, str]
+    ]  # for runs that are running or did not finish: name, state, why
+
+
+def status(*studies: StudyRef, store: str | Path | None = None) -> list[Status]:
+    """Where these studies stand, or with none named, every study in the store."""
+    opened = Store.open(store)
+    found = []
+    for name in study_names(opened, studies) if studies else opened.study_names():
+        view = read_view(opened, name)
+        remarks = [
+            (
+                run_name(run, view.roles_of(run)),
+                str(run.state),
+                run.reason or _position(opened, run),
+            )
+            for run in view.ordered
+            if run.state not in ("finished", "pending")
+        ]
+        states = Counter(str(run.state) for run in view.records)
+        found.append(Status(name, opened.study(name).is_claimed(), dict(states), remarks))
+    return found
+
+
+def _position(store: Store, run: RunRecord) -> str:
+    key = next((key for key in run.stages if not store.weights(key).exists()), run.stages[-1])
+    checkpoint = store.checkpoint_record(key)
+    past = f", past epoch {len(checkpoint.epochs)}" if checkpoint else ""
+    return f"in its {key.partition('-')[0]} stage{past}"
+
+
+def best(study: StudyRef, *overrides: str, store: str | Path | None = None) -> str:
+    """The best trial as the text of a study file. The rest of a Pareto front become its arms."""
+    opened = Store.open(store)
+    view = read_view(opened, study_name(opened, study, overrides))
+    if not (trials := best_trials(view)):
+        raise UserError(f"No trial of '{view.name}' has finished cleanly, so none is best.")
+    # Each stage's own value is there, so the shorthand for all stages adds nothing.
+    base, *others = (
+        {name: value for name, value in trial.runs[0].settings.items() if name not in PER_STAGE}
+        for trial in trials
+    )
+    document = {"name": f"{view.name}-best", "base": base, "seeds": view.seeds}
+    if others:
+        document["objective"] = view.objectives
+        document["arms"] = {
+            trial.label: {
+                name: value for name, value in settings.items() if base.get(name, ...) != value
+            }
+            for trial, settings in zip(trials[1:], others, strict=True)
+        }
+    text = io.StringIO()
+    YAML().dump(document, text)
+    return text.getvalue()

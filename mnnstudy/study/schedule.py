@@ -1,0 +1,118 @@
+"""The open runs of a study, and the stage that each is waiting for."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from mnnstudy.spec.trial import Trial
+from mnnstudy.store.outcome import missing_stages, outcome
+from mnnstudy.store.records import RunRecord
+from mnnstudy.store.stage import Stage, code_version, stages_of
+from mnnstudy.store.store import Store
+from mnnstudy.study.ledger import Ledger
+from mnnstudy.study.observer import Observer
+from mnnstudy.study.work import Work
+
+
+@dataclass
+class OpenRun:
+    id: str
+    trial: Trial
+    stages: tuple[Stage, ...]
+    prunable: bool
+    missing: tuple[Stage, ...] = ()
+
+
+class Schedule:
+    def __init__(self, store: Store, ledger: Ledger, observer: Observer) -> None:
+        self._store = store
+        self._ledger = ledger
+        self._observer = observer
+        self.open: dict[str, OpenRun] = {}
+        self.ended: dict[str, RunRecord] = {}  # in this command
+        self._waiting: dict[str, list[OpenRun]] = {}  # by the key of the stage that they need next
+        self._taken: set[str] = set()
+
+    def want(self, trial: Trial, seed: int, prunable: bool = False) -> str:
+        """Have the run trained, unless its record answers already. Returns its id."""
+        stages = stages_of(trial, seed, self._ledger.manifest.precision)
+        record = RunRecord(
+            trial=trial.id,
+            seed=seed,
+            settings=trial.settings,
+            data=trial.data.fingerprint,
+            code=code_version(),
+            stages=[stage.key for stage in stages],
+        )
+        earlier = self._ledger.runs.get(record.id)
+        answers = (
+            ["finished", "diverged"]
+            + ["pruned"] * prunable
+            + ["failed"] * (record.id in self.ended)
+        )
+        if record.id in self.open:
+            self.open[record.id].prunable &= prunable
+        elif not (earlier and earlier.state in answers):
+            self._ledger.add(record)
+            self.open[record.id] = OpenRun(record.id, trial, stages, prunable)
+            self._advance(self.open[record.id])
+        return record.id
+
+    def has_ready(self) -> bool:
+        return len(self._waiting) > len(self._taken)
+
+    def take(self) -> Stage:
+        """The next stage to train. Runs that have begun come first, so results arrive early."""
+        ready = (runs[0] for key, runs in self._waiting.items() if key not in self._taken)
+        run = max(ready, key=lambda run: len(run.stages) - len(run.missing))
+        stage = run.missing[0]
+        self._taken.add(stage.key)
+        self._ledger.update(run.id, state="running")
+        self._observer.stage_started(stage, self._ledger.name(run.id))
+        return stage
+
+    def waiting_for(self, stage: Stage) -> list[OpenRun]:
+        return self._waiting[stage.key]
+
+    def is_expendable(self, stage: Stage) -> bool:
+        """Whether one run alone needs the stage, as its last, and that run may be pruned."""
+        needing = [
+            run for run in self.open.values() if any(each.key == stage.key for each in run.missing)
+        ]
+        return len(needing) == 1 and needing[0].prunable and len(needing[0].missing) == 1
+
+    def put_back(self, stage: Stage) -> None:
+        self._taken.remove(stage.key)
+
+    def stage_published(self, stage: Stage) -> None:
+        for run in self._release(stage):
+            self._advance(run)
+
+    def stage_abandoned(self, stage: Stage, **ending: Any) -> None:
+        """End the runs that wait for the stage, with these changes to their records."""
+        for run in self._release(stage):
+            self._end(run, **ending)
+
+    def work_left(self) -> dict[str, Work]:
+        return {
+            stage.key: Work(stage, run.trial.data)
+            for run in self.open.values()
+            for stage in run.missing
+        }
+
+    def _release(self, stage: Stage) -> list[OpenRun]:
+        self._taken.remove(stage.key)
+        return self._waiting.pop(stage.key)
+
+    def _advance(self, run: OpenRun) -> None:
+        run.missing = tuple(missing_stages(self._store, run.stages))
+        if run.missing:
+            self._waiting.setdefault(run.missing[0].key, []).append(run)
+            self._ledger.update(run.id, state="pending")
+        else:
+            ending = outcome(self._store, run.stages)
+            self._end(run, state=ending.state, metrics=ending.metrics, reason=ending.reason)
+
+    def _end(self, run: OpenRun, **ending: Any) -> None:
+        del self.open[run.id]
+        self.ended[run.id] = self._ledger.update(run.id, **ending)
+        self._observer.run_ended(self.ended[run.id], self._ledger.name(run.id))

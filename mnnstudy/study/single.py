@@ -1,0 +1,69 @@
+"""One run in this process, without Ray, Optuna or MLflow."""
+
+from pathlib import Path
+from typing import Any
+
+from mnnstudy.cluster.gpus import find_gpus
+from mnnstudy.data.cache import DataCache
+from mnnstudy.spec.document import parse_override
+from mnnstudy.spec.settings import Settings, parse_settings
+from mnnstudy.spec.study import SEED
+from mnnstudy.spec.trial import resolve
+from mnnstudy.store.outcome import missing_stages, outcome
+from mnnstudy.store.stage import stages_of
+from mnnstudy.store.store import Store
+from mnnstudy.study.observer import Observer
+
+
+def train(
+    *settings: str,
+    store: str | Path | None = None,
+    threads: int | None = None,
+    observer: Observer | None = None,
+) -> dict[str, Any]:
+    """Train one run, given as `"dataset=digits", "K=3", "seed=1"`; return its state and metrics.
+
+    Stages that the store already holds are not trained again.
+    """
+    observer = observer or Observer()
+    given, seed = _parse(settings)
+    opened = Store.open(store)
+    cache = DataCache(opened.data)
+    trial = resolve(given, cache.describe)
+    opened.create()
+    cache.prepare(str(given["dataset"]))
+
+    import torch
+
+    from mnnstudy.methods.execute import execute
+    from mnnstudy.training.engine import engine_for
+
+    if threads:
+        torch.set_num_threads(threads)
+    gpus = find_gpus()
+    stages = stages_of(trial, seed, gpus.precision)
+    if not missing_stages(opened, stages):
+        observer.note("The store holds this run already.")
+    while missing := missing_stages(opened, stages):
+        stage = missing[0]
+        observer.stage_started(stage, "")
+        for epoch in execute(stage, opened, engine_for(gpus.count > 0, gpus.precision)):
+            observer.epoch_ended(stage, epoch)
+        observer.stage_ended(stage)
+    ending = outcome(opened, stages)
+    return {"state": ending.state} | (
+        {"reason": ending.reason} if ending.reason else ending.metrics
+    )
+
+
+def _parse(arguments: tuple[str, ...]) -> tuple[Settings, int]:
+    given: Settings = {}
+    seed = 0
+    for argument in arguments:
+        entry = parse_override(argument)
+        [(key, raw)] = entry.items()
+        if key.lower() == "seed":
+            seed = SEED.parse(key, raw)
+        else:
+            given |= parse_settings(entry)
+    return given, seed

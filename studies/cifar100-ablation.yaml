@@ -1,0 +1,14 @@
+# Table 2 of the paper, without its ensemble. The base is the full MNN-CH.
+base:
+  dataset: cifar100
+  backbone: vgg16
+  K: 10
+  gamma: 4
+  lambda: 5e-3
+seeds: 3
+
+arms:
+  vanilla: {method: flat}
+  vanilla-center-loss: {method: flat, center_loss: true}
+  no-finetuning: {finetune_hierarchy: false}
+  no-center-loss: {finetune_hierarchy: false, center_loss: false}

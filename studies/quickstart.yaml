@@ -1,0 +1,29 @@
+# Every part of mnnstudy in about a minute on a laptop, with no download.
+base:
+  dataset: digits
+  backbone: small
+  K: 3
+  gamma: 4
+  lambda: 5e-3
+  batch_size: 64
+  schedule: linear
+  root: {epochs: 12}
+  branches: {epochs: 1, lr: 0.01}
+  joint: {epochs: 6, lr: 0.01}
+seeds: 2
+
+sensitivity:
+  K: [2, 3, 5]
+  gamma: [1, 4, 16]
+  lambda: [5e-4, 5e-3, 5e-2]
+
+arms:
+  no-finetuning: {finetune_hierarchy: false}
+  no-center-loss: {finetune_hierarchy: false, center_loss: false}
+  vanilla: {method: flat, root.epochs: 19}
+
+search:
+  trials: 3
+  space:
+    K: {min: 2, max: 5}
+    gamma: {min: 1, max: 16, log: true}
