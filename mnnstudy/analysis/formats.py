@@ -56,12 +56,13 @@ def as_markdown(text: pd.DataFrame) -> str:
 def as_latex(text: pd.DataFrame) -> str:
     """A `tabular` for the booktabs package."""
     alignment = "".join("l" if column in TEXT_COLUMNS else "r" for column in text.columns)
-    escapes = str.maketrans(_LATEX)
-    heading, *rows = (
-        " & ".join(cell.translate(escapes) for cell in row) + r" \\" for row in _rows(text)
-    )
+    heading, *rows = (" & ".join(_latex(cell) for cell in row) + r" \\" for row in _rows(text))
     lines = [rf"\begin{{tabular}}{{{alignment}}}", r"\toprule", heading, r"\midrule", *rows]
     return "\n".join([*lines, r"\bottomrule", r"\end{tabular}", ""])
+
+
+def _latex(cell: str) -> str:
+    return re.sub(r"^-(?=\d)", "$-$", cell.translate(str.maketrans(_LATEX)))
 
 
 def _rows(text: pd.DataFrame) -> list[list[str]]:

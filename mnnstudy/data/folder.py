@@ -10,7 +10,7 @@ from unicodedata import normalize
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageOps
+from PIL import ExifTags, Image, ImageOps
 
 from mnnstudy.data.dataset import MIN_SIDE, Dataset, Split
 from mnnstudy.errors import UserError
@@ -125,12 +125,18 @@ def _common_form(paths: list[Path]) -> tuple[tuple[int, int], str]:
     sizes, modes = set(), set()
     for path in paths:
         with _opened(path) as image:
-            sizes.add(image.size)
+            sizes.add(_upright_size(image))
             modes.add(Image.getmodebase(image.mode))
     size = sizes.pop()
     if sizes or min(size) < MIN_SIDE or max(size) > MAX_NATIVE_SIDE:
         size = (RESIZED_SIDE, RESIZED_SIDE)
     return size, "L" if modes == {"L"} else "RGB"
+
+
+def _upright_size(image: Image.Image) -> tuple[int, int]:
+    width, height = image.size
+    is_turned = width != height and image.getexif().get(ExifTags.Base.Orientation, 1) > 4
+    return (height, width) if is_turned else (width, height)
 
 
 def _decode(path: Path, size: tuple[int, int], mode: str) -> NDArray[np.uint8]:

@@ -67,10 +67,7 @@ def predict_modular(
         with engine.autocast():
             maps = network.trunk(images)
             root_logits_BN = network.root(maps).float()
-        # A diverged root gives NaN, which has to reach the scores and not the capacities.
-        routing = route(
-            root_logits_BN.nan_to_num(0, 0, 0), network.hierarchy.affiliation, threshold
-        )
+        routing = route(root_logits_BN, network.hierarchy.affiliation, threshold)
         assignment = assign(routing, exact_capacities(routing, engine.evaluation_multiple))
         logits_KBN = run_branches(engine, network.branches, maps, assignment)
         active_KB = assignment.active_KB

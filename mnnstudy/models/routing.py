@@ -18,7 +18,7 @@ def gate(scores: Tensor, threshold: float) -> Tensor:
     positions = torch.arange(scores.shape[-1], device=scores.device)
     passed = (scores > threshold) | (positions == scores.argmax(dim=-1, keepdim=True))
     smooth = torch.sigmoid(scores - threshold)
-    return passed + (smooth - smooth.detach())
+    return passed + (smooth - smooth.detach()).nan_to_num()  # 0 or 1 even once training diverges
 
 
 @dataclass(frozen=True)
@@ -41,5 +41,6 @@ def combine(logits_KBN: Tensor, active_KB: Tensor, constant_count: bool = False)
     whenever it sharpens the logits. By default the count is differentiated too.
     """
     count_B = (active_KB.detach() if constant_count else active_KB).sum(dim=0)
-    # A sample has no branch only if capacity dispatch dropped it from all of them.
-    return (logits_KBN * active_KB[..., None]).sum(dim=0) / count_B.clamp_min(1)[:, None]
+    # A sample has no branch only if capacity dispatch dropped it from all of them. Not `clamp_min`:
+    # some versions of torch give that no gradient at a count of exactly 1.
+    return (logits_KBN * active_KB[..., None]).sum(dim=0) / (count_B + (count_B == 0))[:, None]

@@ -65,8 +65,9 @@ def free_weights(store: Store, spec: StudySpec, is_over: bool) -> None:
 
 def free_checkpoints(store: Store, name: str) -> None:
     """Those of a study's pruned runs, for its driver."""
-    for garbage in _checkpoints(store, _views(store), [name]):
-        garbage.delete()
+    if any(store.root.glob("checkpoints/*")):
+        for garbage in _checkpoints(store, _views(store), [name]):
+            garbage.delete()
 
 
 def _views(store: Store) -> list[StudyView]:

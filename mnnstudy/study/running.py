@@ -12,7 +12,7 @@ from mnnstudy.analysis.view import StudyView
 from mnnstudy.cluster.allocation import Allocation, allocate
 from mnnstudy.errors import StudyStoppedError, UserError
 from mnnstudy.store.store import Store
-from mnnstudy.study.cleanup import free_weights
+from mnnstudy.study.cleanup import free_checkpoints, free_weights
 from mnnstudy.study.definition import Definition, define
 from mnnstudy.study.driver import Driver
 from mnnstudy.study.forecast import Forecast
@@ -82,6 +82,7 @@ def _run(definition: Definition, allocation: Allocation, observer: Observer) -> 
         ledger.mirror.close(_MLFLOW_PATIENCE_WHEN_STOPPING, _MLFLOW_PATIENCE_WHEN_STOPPING)
         raise
 
+    free_checkpoints(definition.store, manifest.name)  # one may land just after its run was pruned
     if definition.spec.keep == "best":
         free_weights(definition.store, definition.spec, is_over=True)
     if behind:
