@@ -94,7 +94,7 @@ def plan(
 
 @app.command()
 def status(studies: Studies = None, store: StorePath = None) -> None:
-    """Show what is running, finished, pruned, diverged or failed, and why."""
+    """Show where studies stand, and why any run did not finish."""
     from mnnstudy.cli.summaries import status_lines
     from mnnstudy.study.reading import status
 
@@ -114,7 +114,7 @@ def results(
     ] = None,
     form: Annotated[Format, typer.Option("--format")] = Format.table,
 ) -> None:
-    """Show results: by default one row for each trial, with means and 95% intervals."""
+    """Show results, with means and 95% intervals over seeds."""
     from mnnstudy.cli.printing import print_results
     from mnnstudy.study.reading import read_views
 
@@ -185,7 +185,7 @@ def gc(
     store: StorePath = None,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Delete without asking.")] = False,
 ) -> None:
-    """Free disk: the weights of all but the best trials, and leftovers. Results stay."""
+    """Free the weights of all but the best trials. Results stay."""
     from mnnstudy.cli.summaries import garbage_lines
     from mnnstudy.study.cleanup import gc
 
@@ -205,9 +205,15 @@ def gc(
 def main() -> None:
     try:
         app(prog_name="mnnstudy")
-    except (UserError, StudyStoppedError) as error:
-        from mnnstudy.cli.summaries import printable
+    except (UserError, PermissionError, IsADirectoryError, NotADirectoryError) as error:
+        _fail(error, status=2)
+    except StudyStoppedError as error:
+        _fail(error, status=1)
 
-        lines = [*str(error).splitlines(), *getattr(error, "__notes__", ())]
-        typer.echo("Error: " + "\n".join(map(printable, lines)), err=True)
-        sys.exit(2 if isinstance(error, UserError) else 1)
+
+def _fail(error: Exception, status: int) -> None:
+    from mnnstudy.cli.summaries import printable
+
+    lines = [*str(error).splitlines(), *getattr(error, "__notes__", ())]
+    typer.echo("Error: " + "\n".join(map(printable, lines)), err=True)
+    sys.exit(status)

@@ -2,10 +2,12 @@
 
 import os
 import secrets
+import signal
 import site
 import subprocess
 import sys
 import tempfile
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -46,7 +48,7 @@ def local_ray(allocation: Allocation) -> Iterator[Path]:
         _scratch() as scratch,
     ):
         try:
-            with patch.dict(os.environ, _private_home(scratch, allocation)):
+            with patch.dict(os.environ, _private_home(scratch, allocation)), _keeping_sigterm():
                 ray.init(
                     address="local",
                     num_cpus=allocation.cores,
@@ -74,6 +76,15 @@ def _private_home(scratch: Path, allocation: Allocation) -> dict[str, str]:
         "PYTHONUSERBASE": site.getuserbase(),  # packages from `pip install --user` stay in reach
         "OMP_NUM_THREADS": str(allocation.threads),
     }
+
+
+@contextmanager
+def _keeping_sigterm() -> Iterator[None]:
+    """Ray takes the signal over, and would answer it with a native stack trace."""
+    handler = signal.getsignal(signal.SIGTERM)
+    yield
+    if threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGTERM, handler)
 
 
 @contextmanager

@@ -36,6 +36,13 @@ class StageError(Exception):
 
 
 class StageTrainable(tune.Trainable):
+    @classmethod
+    def default_resource_request(cls, config: dict[str, Any]) -> tune.PlacementGroupFactory | None:
+        if "job" not in config:  # Tune also asks before there is any
+            return None
+        allocation = config["job"].allocation
+        return tune.PlacementGroupFactory([{"CPU": allocation.cpus, "GPU": allocation.gpus}])
+
     def setup(self, config: dict[str, Any]) -> None:
         self._job: Job = config["job"]
         self._epochs = _train(self._job)

@@ -23,9 +23,8 @@ def run_stages(
     board: Board, store: Store, allocation: Allocation, scratch: Path, prunes: bool
 ) -> None:
     """Train stages until the board is finished. An error that the board raises ends it at once."""
-    resources = {"cpu": allocation.cpus, "gpu": allocation.gpus}
     tuner = tune.Tuner(
-        tune.with_resources(StageTrainable, resources),
+        StageTrainable,
         tune_config=tune.TuneConfig(
             search_alg=_Source(board, store, allocation, prunes),
             scheduler=_Listener(board),

@@ -27,18 +27,13 @@ _SPLITS = {
     "test": "test",
     "testing": "test",
 }
+# Pillow goes by content, and for some other formats would run an outside program.
+_FORMATS = ("AVIF", "BMP", "GIF", "JPEG", "JPEG2000", "PNG", "PPM", "TIFF", "WEBP")
+# Pillow cannot read an iPhone's photographs. They are refused by name, and not passed over.
 _SUFFIXES = (
-    ".bmp",
-    ".gif",
-    ".jfif",
-    ".jpeg",
-    ".jpg",
-    ".pgm",
-    ".png",
-    ".ppm",
-    ".tif",
-    ".tiff",
-    ".webp",
+    *(suffix for suffix, kind in Image.registered_extensions().items() if kind in _FORMATS),
+    ".heic",
+    ".heif",
 )
 
 # For each split, the image files of each class.
@@ -112,7 +107,7 @@ def _images(folder: Path) -> list[Path]:
 @contextmanager
 def _opened(path: Path) -> Iterator[Image.Image]:
     try:
-        with Image.open(path) as image:
+        with Image.open(path, formats=_FORMATS) as image:
             yield image
     except (Image.DecompressionBombError, Image.DecompressionBombWarning):
         raise UserError(f"{path}: over {Image.MAX_IMAGE_PIXELS:,} pixels. Scale it down.") from None
@@ -122,10 +117,12 @@ def _opened(path: Path) -> Iterator[Image.Image]:
 
 def _common_form(paths: list[Path]) -> tuple[tuple[int, int], str]:
     """The size and the mode, grey or colour, that all the images will have."""
-    sizes, modes = set(), set()
+    sizes: set[tuple[int, int]] = set()
+    modes = set()
     for path in paths:
         with _opened(path) as image:
-            sizes.add(_upright_size(image))
+            if len(sizes) < 2:
+                sizes.add(_upright_size(image))
             modes.add(Image.getmodebase(image.mode))
     size = sizes.pop()
     if sizes or min(size) < MIN_SIDE or max(size) > MAX_NATIVE_SIDE:

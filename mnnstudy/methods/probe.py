@@ -21,26 +21,29 @@ _EPOCHS = 3  # the first only warms up
 
 
 def seconds_per_epoch(spec: StageSpec, data: DataInfo, engine: Engine, threads: int) -> float:
-    """For made-up data of the size and shape that `data` gives."""
     spec = replace(spec, fit=replace(spec.fit, epochs=_EPOCHS, lr=1e-6))
-    sizes = {"train": data.train_size, "val": max(1, data.train_size // 4)}
-    splits = {name: _noise(size, data) for name, size in sizes.items()}
-    channels = data.shape[2]
-    noise = Prepared(data.classes, splits, [128.0] * channels, [64.0] * channels, "noise")
-    batches = {name: Batches(noise, name, engine.device) for name in splits}
-    context = Context(engine, 0, data, batches, ())
-    context = replace(context, parents=(new_flat_network(spec.backbone, context).state_dict(),))
-
     before = torch.get_num_threads()
     torch.set_num_threads(threads)
     try:
-        ends = [time.perf_counter() for _ in train(TASKS[spec.name](spec, context), seed=0)]
+        task = TASKS[spec.name](spec, noise_context(spec, data, engine))
+        ends = [time.perf_counter() for _ in train(task, seed=0)]
     finally:
         torch.set_num_threads(before)
     return (ends[-1] - ends[0]) / (_EPOCHS - 1)
 
 
-def _noise(size: int, data: DataInfo) -> Split:
+def noise_context(spec: StageSpec, data: DataInfo, engine: Engine) -> Context:
+    """Random images of the number and shape that `data` gives, and an untrained parent."""
     random = np.random.default_rng(0)
-    images = random.integers(256, size=(size, *data.shape), dtype=np.uint8)
-    return Split(images, random.integers(len(data.classes), size=size))
+    splits = {
+        name: Split(
+            random.integers(256, size=(size, *data.shape), dtype=np.uint8),
+            random.integers(len(data.classes), size=size),
+        )
+        for name, size in (("train", data.train_size), ("val", max(1, data.train_size // 4)))
+    }
+    channels = data.shape[2]
+    noise = Prepared(data.classes, splits, [128.0] * channels, [64.0] * channels, "noise")
+    batches = {name: Batches(noise, name, engine.device) for name in splits}
+    context = Context(engine, 0, data, batches, ())
+    return replace(context, parents=(new_flat_network(spec.backbone, context).state_dict(),))

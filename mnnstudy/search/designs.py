@@ -39,7 +39,7 @@ class Designs:
             read.setdefault(design, set()).update(changes.keys() & trial.settings.keys())
             if design == "arms" and changes and not changes.keys() & trial.settings.keys():
                 raise _unread(next(iter(changes)))
-        corners = [self.trial(point) for point in self._search_corners()]
+        corners = list(self._search_corners())
         self.datasets = {
             str(trial.settings["dataset"]) for trial in (*self.trials.values(), *corners)
         }
@@ -87,14 +87,15 @@ class Designs:
             point: Settings = dict(zip(spec.grid, values, strict=True))
             yield "grid", describe_changes(point), point
 
-    def _search_corners(self) -> Iterator[Settings]:
-        """Each end and each choice of the space, on the base where that has a data set."""
-        start: Settings = {
-            key: extremes(self._space[key])[0] for key in self._space if key == "dataset"
-        }
+    def _search_corners(self) -> Iterator[Trial]:
+        """Each end and each choice of the space: on the base, or failing that on the far corner."""
+        far: Settings = {key: extremes(dimension)[-1] for key, dimension in self._space.items()}
         for key, dimension in self._space.items():
             for value in extremes(dimension):
-                yield start | {key: value}
+                try:
+                    yield self.trial({key: value})
+                except UserError:
+                    yield self.trial(far | {key: value})
 
     def _refuse_unread(self, read: dict[Design, set[str]]) -> None:
         varied: list[tuple[Design, str]] = [

@@ -4,6 +4,7 @@ Scalars stay text until the setting that they belong to gives them a type. So `1
 `off` mean what their setting takes them to mean, and an arm named `1.0` keeps its name.
 """
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import count
@@ -97,6 +98,8 @@ class _Parser:
         self.values = count()
 
     def parse(self, text: str) -> Tree:
+        # A study pasted from a web page is often laid out with no-break spaces.
+        text = re.sub(r"(?m)(^|(?<=[:,]))[ \xa0]+", lambda spaces: " " * len(spaces[0]), text)
         try:
             node = YAML(typ="safe", pure=True).compose(text)
             return None if node is None else self._tree(node)

@@ -15,7 +15,6 @@ from mnnstudy.spec.space import SearchSpec, parse_search
 
 MAX_RUNS = 20_000
 FRESH_SEEDS = 2**32  # confirmation runs add this to a seed, so no other run has theirs
-SEED = Number(int, ge=0, lt=FRESH_SEEDS)
 
 Sweep = dict[Key, tuple[Value, ...]]
 
@@ -117,7 +116,8 @@ def _seeds(key: Key, raw: Tree) -> tuple[int, ...]:
         return tuple(range(Number(int, ge=1, le=MAX_RUNS).parse(key, raw)))
     if not raw:
         raise key.error("the list is empty. Give some seeds, or a count.")
-    return tuple(dict.fromkeys(SEED.parse(key, seed) for seed in raw))
+    kind = Number(int, ge=0, lt=FRESH_SEEDS)
+    return tuple(dict.fromkeys(kind.parse(key, seed) for seed in raw))
 
 
 def _sweep(mapping: Outline) -> Sweep:

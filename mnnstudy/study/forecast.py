@@ -41,7 +41,7 @@ class Forecast:
             for trial in known.values()
             for seed in (spec.seeds[:1] if trial.id in pruned else spec.seeds)
         ]
-        guesses = self._guesses(definition.search_trials - len(searched))
+        guesses = self._guesses(definition.search_trials - len(searched), known)
         self.runs += [
             self._run(trial, seed, is_guess=True) for trial in guesses for seed in spec.seeds
         ]
@@ -59,19 +59,24 @@ class Forecast:
     @cached_property
     def missing(self) -> list[Work]:
         """Each stage that has to be trained, once."""
-        return list({work.stage.key: work for run in self.runs for work in run.missing}.values())
+        return _distinct(self.runs)
 
-    def disk_bytes(self, slots: int) -> float:
-        """The most that the store will grow by, or with `keep: best` about that."""
-        largest = max((work.bytes for work in self.missing), default=0)
-        weights = sum(work.bytes for work in self.missing)
+    @cached_property
+    def certain(self) -> list[Work]:
+        """The missing stages that are no guess."""
+        return _distinct([run for run in self.runs if not run.is_guess])
+
+    def disk_bytes(self, works: list[Work], slots: int) -> float:
+        """The most that these will grow the store by, or with `keep: best` about that."""
+        largest = max((work.bytes for work in works), default=0)
+        weights = sum(work.bytes for work in works)
         spec = self._definition.spec
         if spec.keep == "best":
-            parents = {parent for work in self.missing for parent in work.stage.parents}
-            shared = sum(work.bytes for work in self.missing if work.stage.key in parents)
+            parents = {parent for work in works for parent in work.stage.parents}
+            shared = sum(work.bytes for work in works if work.stage.key in parents)
             trials = 1 + slots + 2 * (spec.search.confirm if spec.search else 0)
             weights = min(weights, shared + trials * len(spec.seeds) * largest)
-        return weights + min(slots, len(self.missing)) * _CHECKPOINT_SIZE * largest
+        return weights + min(slots, len(works)) * _CHECKPOINT_SIZE * largest
 
     def free_bytes(self) -> int:
         root = self._definition.store.root
@@ -85,7 +90,7 @@ class Forecast:
         missing = missing_stages(self._definition.store, stages)
         return ForecastRun(stages, [Work(stage, trial.data) for stage in missing], is_guess)
 
-    def _guesses(self, count: int) -> list[Trial]:
+    def _guesses(self, count: int, known: dict[str, Trial]) -> list[Trial]:
         """Random points of the space: they cost, and share stages, as proposals do."""
         search = self._definition.spec.search
         if search is None or count <= 0:
@@ -93,10 +98,15 @@ class Forecast:
         from mnnstudy.search.sampling import random_points
 
         trials: dict[str, Trial] = {}
-        for changes in random_points(search, 2 * count + 50, seed=2**31):
+        for changes in random_points(search, 2 * count + 200, seed=2**31):
             with suppress(UserError):  # settings that contradict each other
                 trial = self._definition.designs.trial(changes)
-                trials[trial.id] = trial
+                if trial.id not in known:
+                    trials[trial.id] = trial
             if len(trials) == count:
                 break
         return list(trials.values())
+
+
+def _distinct(runs: list[ForecastRun]) -> list[Work]:
+    return list({work.stage.key: work for run in runs for work in run.missing}.values())

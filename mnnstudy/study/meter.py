@@ -14,10 +14,8 @@ class Meter:
         self._schedule = schedule
         self._campaign = campaign
         self._observer = observer
-        known = {
-            work.stage.key for run in forecast.runs if not run.is_guess for work in run.missing
-        }
-        guessed = sum(work.amount for work in forecast.missing if work.stage.key not in known)
+        guessed = sum(work.amount for work in forecast.missing)
+        guessed -= sum(work.amount for work in forecast.certain)
         # What the search has yet to propose shrinks with its share of the budget that is left.
         self._whole_search = (
             guessed / campaign.share_left if campaign and campaign.share_left else 0.0

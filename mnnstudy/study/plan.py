@@ -72,7 +72,7 @@ def plan(
         stages_by_name=dict(Counter(stage.spec.name for stage in stages.values())),
         stages_done=len(stages) - len(forecast.missing),
         stages_unshared=sum(len(run.stages) for run in forecast.runs),
-        disk_bytes=round(forecast.disk_bytes(allocation.slots)),
+        disk_bytes=round(forecast.disk_bytes(forecast.missing, allocation.slots)),
         free_bytes=forecast.free_bytes(),
         hardware=allocation.hardware,
         slots=allocation.slots,

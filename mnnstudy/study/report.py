@@ -9,7 +9,6 @@ from mlflow.exceptions import MlflowException
 from mnnstudy.errors import UserError
 from mnnstudy.plots.page import render_page
 from mnnstudy.plots.panel import Source
-from mnnstudy.store.files import write_text
 from mnnstudy.store.store import Store
 from mnnstudy.study.locate import StudyRef, study_names
 from mnnstudy.tracking.client import connect, without_secrets
@@ -33,5 +32,6 @@ def write_dashboard(store: Store, names: Sequence[str], output: str | Path | Non
         page = render_page([Source(read_study(client, name), hierarchy) for name in names])
     except MlflowException as error:
         raise UserError(f"Could not read MLflow: {without_secrets(error.message)}") from None
-    write_text(path, page)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(page, encoding="utf-8")
     return path

@@ -68,7 +68,7 @@ def run(
 def _run(definition: Definition, allocation: Allocation, observer: Observer) -> Report:
     manifest = definition.manifest(allocation.precision)
     forecast = Forecast(definition, manifest.precision)
-    _preflight(definition, forecast, allocation, manifest.precision)
+    _preflight(definition, forecast, allocation, manifest.precision, observer)
 
     ledger = Ledger(definition.store, manifest, definition.runs)
     try:
@@ -97,7 +97,11 @@ def _run(definition: Definition, allocation: Allocation, observer: Observer) -> 
 
 
 def _preflight(
-    definition: Definition, forecast: Forecast, allocation: Allocation, precision: str
+    definition: Definition,
+    forecast: Forecast,
+    allocation: Allocation,
+    precision: str,
+    observer: Observer,
 ) -> None:
     if not forecast.missing:
         return
@@ -106,13 +110,15 @@ def _preflight(
             f"The study '{definition.spec.name}' trains in bf16, and no GPU here has that."
             " Go on where it began, or give it a new name."
         )
-    needed, free = forecast.disk_bytes(allocation.slots), forecast.free_bytes()
+    needed, free = forecast.disk_bytes(forecast.missing, allocation.slots), forecast.free_bytes()
     if needed > free:
-        raise UserError(
-            f"The study needs about {needed / 1e9:.3g} GB, and {definition.store.root} has"
-            f" {free / 1e9:.3g} GB free."
-            " Add 'keep: best', run `mnnstudy gc`, or use another --store."
+        shortage = (
+            f"The study needs about {needed / 1e9:.3g} GB, and the store's disk has"
+            f" {free / 1e9:.3g} GB free. Add 'keep: best', run `mnnstudy gc`, or move the store."
         )
+        if forecast.disk_bytes(forecast.certain, allocation.slots) > free:
+            raise UserError(shortage)
+        observer.note(shortage)  # a search that is pruned or cut short may yet fit
     for dataset in definition.designs.datasets:
         definition.cache.prepare(dataset)
 

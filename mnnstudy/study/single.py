@@ -6,8 +6,7 @@ from typing import Any
 from mnnstudy.cluster.gpus import find_gpus
 from mnnstudy.data.cache import DataCache
 from mnnstudy.spec.document import parse_override
-from mnnstudy.spec.settings import Settings, parse_settings
-from mnnstudy.spec.study import SEED
+from mnnstudy.spec.settings import Number, Settings, parse_settings
 from mnnstudy.spec.trial import resolve
 from mnnstudy.store.outcome import missing_stages, outcome
 from mnnstudy.store.stage import stages_of
@@ -63,7 +62,7 @@ def _parse(arguments: tuple[str, ...]) -> tuple[Settings, int]:
         entry = parse_override(argument)
         [(key, raw)] = entry.items()
         if key.lower() == "seed":
-            seed = SEED.parse(key, raw)
+            seed = Number(int, ge=0).parse(key, raw)
         else:
             given |= parse_settings(entry)
     return given, seed
