@@ -11,8 +11,9 @@ from mnnstudy.analysis.tables import SETBACKS, verdict_text
 from mnnstudy.spec.metrics import METRICS
 from mnnstudy.spec.study import FRESH_SEEDS
 
-_CONTEXT = ("root_val_accuracy", "active_branches", "gflops")  # shown without intervals, for room
-_MAIN_METRICS = ("val_accuracy", "test_accuracy", *_CONTEXT)
+# Shown without intervals, and the first to go from a narrow terminal.
+CONTEXT = ("root_val_accuracy", "active_branches", "gflops")
+_MAIN_METRICS = ("val_accuracy", "test_accuracy", *CONTEXT)
 _MISSING = "–"
 
 
@@ -48,7 +49,7 @@ def _row(row: Mapping[Any, Any], kind: str, metrics: list[str]) -> dict[str, str
     else:
         cells["Seeds"] = str(row["finished"])
     for name in metrics:
-        half_width = row.get(f"{name}_ci", math.nan) if name not in _CONTEXT else math.nan
+        half_width = row.get(f"{name}_ci", math.nan) if name not in CONTEXT else math.nan
         cells[METRICS[name].heading] = number(name, row[name], half_width)
     for name, metric in METRICS.items():
         if (column := f"{name}_difference") in row:

@@ -11,15 +11,17 @@ from rich.table import Table
 from rich.text import Text
 
 from mnnstudy.analysis import formats
-from mnnstudy.analysis.display import readable
+from mnnstudy.analysis.display import CONTEXT, readable
 from mnnstudy.analysis.findings import findings
 from mnnstudy.analysis.view import StudyView
 from mnnstudy.cli.summaries import printable
+from mnnstudy.spec.metrics import METRICS
 from mnnstudy.study.reading import results_of
 
 if TYPE_CHECKING:
     from mnnstudy.study.running import Report
 
+_WRAPPED_WIDTH = 16  # to which a column of text may be wrapped before a metric is left out
 _LEGEND = "Means over finished seeds; ± is half the width of the 95% interval."
 
 
@@ -28,11 +30,12 @@ def print_results(views: Sequence[StudyView], kind: str, metric: str | None, for
     if form in ("csv", "json"):
         sys.stdout.write(formats.as_csv(table) if form == "csv" else formats.as_json(table))
         return
-    text = readable(table, kind, [*views[0].objectives, *filter(None, [metric])])
+    asked = [*views[0].objectives, *filter(None, [metric])]
+    text = readable(table, kind, asked)
     if text.empty:
         print(f"The {kind} table has no rows for this study.", file=sys.stderr)
     elif form == "table":
-        _print_table(text)
+        _print_table(text, [name for name in CONTEXT if name not in asked])
         if kind != "runs":
             print(_LEGEND if text.map(lambda cell: "±" in cell).any(axis=None) else "")
         if kind != "runs" and len(views) == 1:
@@ -53,7 +56,13 @@ def print_report(report: "Report") -> None:
         print(f"Dashboard: {report.dashboard}")
 
 
-def _print_table(text: pd.DataFrame) -> None:
+def _print_table(text: pd.DataFrame, dispensable: list[str]) -> None:
+    # In a pipe or a file, a row stays on one line.
+    console = Console(width=None if sys.stdout.isatty() else 1000)
+    for metric in dispensable:
+        widths = (max(len(column), *map(len, text[column])) for column in text.columns)
+        if sum(2 + min(width, _WRAPPED_WIDTH) for width in widths) > console.width + 2:
+            text = text.drop(columns=METRICS[metric].heading, errors="ignore")
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for column in text.columns:
         is_text = column in formats.TEXT_COLUMNS
@@ -66,5 +75,4 @@ def _print_table(text: pd.DataFrame) -> None:
     for row in text.to_dict("records"):
         style = "bold" if row.get("Note", "").startswith("best") else None
         table.add_row(*(Text(printable(cell)) for cell in row.values()), style=style)
-    # In a pipe or a file, a row stays on one line.
-    Console(width=None if sys.stdout.isatty() else 1000).print(table)
+    console.print(table)

@@ -32,7 +32,7 @@ def hierarchy_panel(source: Source) -> Panel | None:
         {
             "Superclass": group.name,
             "Nearest classes": ", ".join(group.nearest) or "none",
-            "All members": str(len(group.nearest) + len(group.others)),
+            "Members": str(len(group.nearest) + len(group.others)),
         }
         for group in superclasses(hierarchy)
     )

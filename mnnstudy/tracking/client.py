@@ -3,13 +3,18 @@
 import logging
 import os
 import re
+import shutil
 import sqlite3
+import subprocess
+import sys
 from contextlib import closing
 from urllib.parse import quote
 
 from filelock import FileLock
 from mlflow import MlflowClient
+from mlflow.exceptions import MlflowException
 
+from mnnstudy.errors import UserError
 from mnnstudy.spec.digest import digest
 from mnnstudy.store.files import new_file
 from mnnstudy.store.store import Store
@@ -34,6 +39,12 @@ def connect_embedded(store: Store) -> MlflowClient:
         if not (store.mlflow / "mlflow.db").exists():
             _create(store)
         _follow_move(store)
+        try:
+            return MlflowClient(embedded_uri(store))
+        except MlflowException as error:
+            if "out-of-date database schema" not in error.message:
+                raise
+        _upgrade(store)
         return MlflowClient(embedded_uri(store))
 
 
@@ -53,6 +64,17 @@ def _create(store: Store) -> None:
     with new_file(store.mlflow / "mlflow.db") as draft:
         artifacts = (store.mlflow / "artifacts").as_uri()
         SqlAlchemyStore(f"sqlite:///{quote(str(draft))}", artifacts).engine.dispose()
+
+
+def _upgrade(store: Store) -> None:
+    """A newer MLflow refuses an older one's database until it is migrated. A backup comes first."""
+    shutil.copyfile(store.mlflow / "mlflow.db", store.mlflow / "mlflow.db.before-upgrade")
+    command = [sys.executable, "-P", "-m", "mlflow", "db", "upgrade", embedded_uri(store)]
+    if subprocess.run(command, capture_output=True).returncode:
+        raise UserError(
+            f"MLflow could not migrate its database. Upgrade MLflow, or move {store.mlflow} away"
+            " and run each study again, which rebuilds it and trains nothing."
+        )
 
 
 def _follow_move(store: Store) -> None:
