@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install quickstart test test-all check
+.PHONY: install quickstart test test-slow test-all check
 
 install: $(INSTALLED)
 
@@ -15,7 +15,10 @@ quickstart: install
 	$(BIN)/mnnstudy run studies/quickstart.yaml
 
 test: install
-	$(BIN)/pytest -m 'not slow'
+	$(BIN)/pytest -m 'not slow and not exhaustive'
+
+test-slow: install
+	$(BIN)/pytest -m slow
 
 test-all: install
 	$(BIN)/pytest

@@ -1,0 +1,107 @@
+import csv
+import os
+import signal
+
+import psutil
+import pytest
+
+from mnnstudy.cli.summaries import printable
+from tests.support import (
+    TINY_BASE,
+    answers,
+    cli,
+    descendants,
+    free_port,
+    is_alive,
+    runs_of,
+    started,
+    wait_for,
+    write_study,
+)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (
+            ["run", "study.yaml", "base.K=11"],
+            "'base.K=11': K: 11 is more than the 10 classes. Use 1 to 10.",
+        ),
+        (["plan", "study.yaml", "K=2"], "a setting belongs under base, as in base.K."),
+        (["plan", "quikstart"], "Did you mean 'quickstart'?"),
+        (["results", "study.yaml"], "has no study 'study'. Run it first"),
+        (["train", "dataset=digits", "K=11"], "more than the 10 classes"),
+        (["train", "K=3"], "dataset: not set"),
+        (["ui"], "holds no study"),
+    ],
+)
+def test_a_mistake_exits_2_with_its_remedy_and_makes_no_store(tmp_path, arguments, message):
+    write_study(tmp_path, TINY_BASE)
+    done = cli(*arguments, cwd=tmp_path, expect=2)
+    assert message in done.stderr
+    assert not done.stdout
+    assert not (tmp_path / "mnnstudy-store").exists()
+
+
+def test_results_in_every_format(quickstart):
+    def results(*options):
+        return cli(
+            "results", "quickstart", *options, env={"MNNSTUDY_STORE": str(quickstart.root)}
+        ).stdout
+
+    assert len(list(csv.DictReader(results("--format", "csv").splitlines()))) == 13
+    assert results("--table", "ablation", "--format", "latex").count(r"\\") == 5
+    assert results("--table", "methods", "--format", "markdown").startswith(
+        "| Method | digits: Test % |"
+    )
+    assert "Test % vs base" in results("--table", "effects", "--metric", "test_accuracy")
+    runs = runs_of(quickstart.file, quickstart.root)
+    assert len(runs) == 26
+    assert runs[0].keys() >= {
+        "state",
+        "seed",
+        "arm",
+        "K",
+        "joint.epochs",
+        "test_accuracy",
+        "gflops",
+    }
+    assert (type(runs[0]["K"]), type(runs[0]["center_loss"])) == (int, bool)
+    assert {run["K"] for run in runs if run["arm"] == "vanilla"} == {None}
+
+
+def test_status_and_dashboard(quickstart, tmp_path):
+    assert cli("status", "--store", quickstart.root).stdout == "quickstart: 26 finished\n"
+    done = cli("dashboard", "quickstart", "-o", tmp_path / "page.html", "--store", quickstart.root)
+    assert done.stdout == f"{tmp_path / 'page.html'}\n"
+    assert "<h2>Sensitivity</h2>" in (tmp_path / "page.html").read_text(encoding="utf-8")
+
+
+def test_the_ui_serves_the_store_on_loopback(quickstart, page):
+    port = free_port()
+    with started("ui", "--port", port, "--store", quickstart.root) as server:
+        try:
+            wait_for(lambda: answers(port))
+            processes = descendants(server)
+            sockets = [each for child in processes for each in child.net_connections()]
+            assert {each.laddr.ip for each in sockets if each.status == psutil.CONN_LISTEN} == {
+                "127.0.0.1"
+            }
+            assert (
+                "Try another --port"
+                in cli("ui", "--port", port, "--store", quickstart.root, expect=2).stderr
+            )
+            run = runs_of("quickstart", quickstart.root)[0]["mlflow_run_id"]
+            page.goto(
+                f"http://127.0.0.1:{port}/#/experiments/1/runs/{run}/artifacts/hierarchy/hierarchy.json"
+            )
+            page.get_by_text("base seed=0").first.wait_for()
+            page.get_by_text("superclasses").first.wait_for()
+        finally:
+            os.killpg(server.pid, signal.SIGINT)
+        server.wait(timeout=20)
+    wait_for(lambda: not any(map(is_alive, processes)), seconds=20)
+
+
+def test_control_characters_do_not_reach_the_terminal():
+    assert printable("é\x1b[2J\n") == r"é\x1b[2J\n"

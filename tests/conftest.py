@@ -1,0 +1,66 @@
+import os
+
+# Before anything imports Ray or MLflow. Studies start Ray only through `local_ray`, which keeps it
+# from asking cloud metadata addresses; no test may call `ray.init` itself.
+os.environ |= {"RAY_USAGE_STATS_ENABLED": "0", "MLFLOW_DISABLE_TELEMETRY": "true"}
+for name in ("MLFLOW_TRACKING_URI", "MNNSTUDY_STORE", "MNNSTUDY_CHECKPOINT_SECONDS", "RAY_ADDRESS"):
+    os.environ.pop(name, None)
+
+import shutil  # noqa: E402
+from types import SimpleNamespace  # noqa: E402
+
+import pytest  # noqa: E402
+import torch  # noqa: E402
+from playwright.sync_api import sync_playwright  # noqa: E402
+
+from mnnstudy.data.cache import DataCache  # noqa: E402
+from mnnstudy.store.store import Store  # noqa: E402
+from tests.support import REPOSITORY, cli  # noqa: E402
+
+torch.set_num_threads(1)
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not torch.cuda.is_available():
+        pytest.skip("needs a GPU")
+
+
+@pytest.fixture
+def store(tmp_path):
+    """An empty store, but for the digits."""
+    opened = Store.open(tmp_path / "store")
+    opened.create()
+    DataCache(opened.data).prepare("digits")
+    return opened
+
+
+@pytest.fixture(scope="session")
+def quickstart(tmp_path_factory):
+    """The quickstart as a user runs it, on the CPU. Tests that change its store copy it first."""
+    root = tmp_path_factory.mktemp("quickstart") / "a store, 100% é"
+    file = REPOSITORY / "studies" / "quickstart.yaml"
+    done = cli("run", file, "resources={gpus: 0, cpus: 1}", "--store", root)
+    return SimpleNamespace(root=root, store=Store.open(root), file=file, done=done)
+
+
+@pytest.fixture
+def page():
+    """A page in headless Chromium that can reach loopback alone. `problems` collects its errors."""
+    program = shutil.which("chromium") or shutil.which("chromium-browser")
+    if not program and not os.environ.get("CI"):
+        pytest.skip("needs chromium on the PATH")
+    arguments = [
+        "--disable-background-networking",
+        "--disable-component-update",
+        "--disable-quic",
+        "--disable-sync",
+        "--host-resolver-rules=MAP * ~NOTFOUND , EXCLUDE 127.0.0.1",
+    ]
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=program, args=arguments).new_page()
+        page.problems = []
+        page.on("pageerror", lambda error: page.problems.append(str(error)))
+        page.on("dialog", lambda dialog: page.problems.append(dialog.message))
+        page.on("requestfailed", lambda request: page.problems.append(request.url))
+        page.on("console", lambda line: line.type == "error" and page.problems.append(line.text))
+        yield page

@@ -1,0 +1,28 @@
+from dataclasses import replace
+
+import pytest
+import torch
+from torch.utils.flop_counter import FlopCounterMode
+
+from mnnstudy.models.cost import network_cost
+from mnnstudy.models.network import FlatNetwork
+from mnnstudy.spec.datasets import NAMED_DATASETS
+
+CIFAR = NAMED_DATASETS["cifar100"]
+
+
+def test_the_papers_figures():
+    assert round(network_cost("vgg16", CIFAR).multiply_adds / 1e6) == 313
+    assert round(network_cost("vgg16", CIFAR, branches=10).multiply_adds / 1e9, 2) == 2.48
+    assert round(network_cost("vgg16", CIFAR, branches=10).parameters / 1e6) == 160
+
+
+@pytest.mark.parametrize("backbone", ["vgg16", "small"])
+@pytest.mark.parametrize("shape", [(32, 32, 3), (8, 8, 1), (28, 45, 1)])
+def test_the_arithmetic_is_that_of_the_real_network(backbone, shape):
+    network = FlatNetwork(backbone, shape[2], 100).eval()
+    with FlopCounterMode(display=False) as counter, torch.no_grad():
+        network.root(network.trunk(torch.zeros(1, shape[2], *shape[:2])))
+    cost = network_cost(backbone, replace(CIFAR, shape=shape))
+    assert cost.multiply_adds == counter.get_total_flops() / 2
+    assert cost.parameters == sum(parameter.numel() for parameter in network.parameters())

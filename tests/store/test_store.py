@@ -1,0 +1,55 @@
+import json
+import tarfile
+from pathlib import Path
+
+import pytest
+from safetensors.numpy import load_file
+
+import mnnstudy
+from mnnstudy.errors import UserError
+from mnnstudy.store.files import new_folder
+from mnnstudy.store.store import FORMAT, Store
+from mnnstudy.tracking.client import connect
+from mnnstudy.tracking.reader import read_hierarchy
+from tests.support import assert_mlflow_matches_store, optuna_trials, write_study
+
+HERE = Path(__file__).parent
+
+
+def test_the_first_writer_of_a_folder_wins(tmp_path):
+    with new_folder(tmp_path / "stage") as slow:
+        (slow / "by").write_text("slow")
+        with new_folder(tmp_path / "stage") as quick:
+            (quick / "by").write_text("quick")
+            assert not (tmp_path / "stage").exists()
+    assert (tmp_path / "stage" / "by").read_text() == "quick"
+    assert [path.name for path in tmp_path.iterdir()] == ["stage"]
+
+
+def test_a_newer_format_is_refused(tmp_path):
+    (tmp_path / "store.json").write_text(json.dumps({"format": FORMAT + 1}))
+    with pytest.raises(UserError, match=f"store format {FORMAT + 1}.*Upgrade mnnstudy"):
+        mnnstudy.status(store=tmp_path)
+
+
+def test_a_store_of_format_1_opens_whole_in_another_place(tmp_path):
+    """The archive was written by the release that set format 1. It is never to be made again."""
+    with tarfile.open(HERE / "format-1.tar.xz") as archive:
+        archive.extractall(tmp_path / "moved", filter="data")
+    store = Store.open(tmp_path / "moved")
+    expected = json.loads((HERE / "format-1.json").read_text())
+    runs = mnnstudy.results("tiny", table="runs", store=store.root)
+    assert json.loads(runs[list(expected[0])].to_json(orient="records")) == expected
+
+    assert_mlflow_matches_store(store.root, "tiny")
+    base = store.study("tiny").runs()
+    [base] = [run for run in base if run.mlflow_run_id == expected[0]["mlflow_run_id"]]
+    assert read_hierarchy(connect(store), base.mlflow_run_id) == store.hierarchy(base.stages[-1])
+    assert load_file(store.weights(base.stages[0]))["centers"].shape == (10, 128)
+    assert [trial.state.name for trial in optuna_trials(store, "tiny")] == ["COMPLETE"]
+
+    file = write_study(tmp_path, store.study("tiny").manifest().file, "tiny")
+    report = mnnstudy.run(file, store=store.root)
+    assert report.stages_trained == 0
+    assert report.view.runs.equals(runs)
+    assert "<h2>Hierarchy</h2>" in report.dashboard.read_text(encoding="utf-8")

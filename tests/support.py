@@ -1,0 +1,182 @@
+"""Ways to write studies and to run the command, for the tests of every package."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+import time
+from collections import Counter
+from contextlib import closing, contextmanager, suppress
+from http.client import HTTPConnection
+from pathlib import Path
+
+import optuna
+import psutil
+from optuna.storages.journal import JournalFileBackend, JournalStorage
+
+from mnnstudy.data.cache import DataCache
+from mnnstudy.spec.datasets import NAMED_DATASETS
+from mnnstudy.spec.document import parse_override
+from mnnstudy.spec.settings import parse_settings
+from mnnstudy.spec.trial import resolve
+from mnnstudy.store.records import Role, RunRecord
+from mnnstudy.store.store import Store
+from mnnstudy.tracking.client import connect
+from mnnstudy.tracking.reader import all_runs
+
+REPOSITORY = Path(__file__).parents[1]
+COMMAND = [sys.executable, "-m", "mnnstudy"]
+
+TINY = "dataset=digits backbone=small K=3 schedule=linear root.epochs=2 joint.epochs=2"
+TINY_BASE = "base: {" + ", ".join(each.replace("=", ": ") for each in TINY.split()) + "}\n"
+
+
+def trial_of(settings, store=None):
+    given = {}
+    for argument in settings.split():
+        given |= parse_settings(parse_override(argument))
+    return resolve(given, DataCache(store.data).describe if store else NAMED_DATASETS.__getitem__)
+
+
+def write_study(folder, text, name="study"):
+    path = folder / f"{name}.yaml"
+    path.write_text(text, encoding="utf-8")
+    return path
+
+
+def cli(*arguments, expect=0, env=None, prefix=(), cwd=None):
+    done = subprocess.run(
+        [*prefix, *COMMAND, *map(str, arguments)],
+        capture_output=True,
+        stdin=subprocess.DEVNULL,
+        text=True,
+        env=os.environ | (env or {}),
+        cwd=cwd,
+        timeout=400,
+    )
+    assert done.returncode == expect, done.stdout + done.stderr
+    assert "Traceback" not in done.stderr
+    return done
+
+
+@contextmanager
+def started(*arguments, env=None):
+    """The command in the background. It is killed if the test leaves it running."""
+    process = subprocess.Popen(
+        [*COMMAND, *map(str, arguments)],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        env=os.environ | (env or {}),
+        start_new_session=True,
+    )
+    try:
+        yield process
+    finally:
+        process.kill()
+        process.wait()
+        process.stdout.close()
+
+
+def wait_for(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.02)
+    return found
+
+
+def descendants(process):
+    return psutil.Process(process.pid).children(recursive=True)
+
+
+def workers(process):
+    found = []
+    for child in descendants(process):
+        with suppress(psutil.Error):
+            if " ".join(child.cmdline()).startswith("ray::StageTrainable"):
+                found.append(child)
+    return found
+
+
+def is_alive(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    return False
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+def answers(port):
+    """Whether the MLflow server that a test started on this port is up."""
+    with suppress(OSError), closing(HTTPConnection("127.0.0.1", port, timeout=5)) as connection:
+        connection.request("GET", "/health")
+        return connection.getresponse().status == 200
+    return False
+
+
+def runs_of(study, store):
+    return json.loads(cli("results", study, "--runs", "--format", "json", "--store", store).stdout)
+
+
+def outcomes(store, name):
+    """All that must be the same however a study got there: each run's end, and its curves."""
+    opened = Store.open(store)
+    return {
+        run.id: (
+            run.state,
+            {metric: value for metric, value in run.metrics.items() if metric != "seconds"},
+            [[epoch.metrics for epoch in opened.stage(key).epochs] for key in run.stages],
+            opened.hierarchy(run.stages[-1]),
+        )
+        for run in opened.study(name).runs()
+    }
+
+
+def assert_mlflow_matches_store(store, name, client=None):
+    """One MLflow run for each run, none left running, and every step of every curve once."""
+    opened = Store.open(store)
+    client = client or connect(opened)
+    logged = list(all_runs(client, client.get_experiment_by_name(name).experiment_id))
+    runs = {run.mlflow_run_id: run for run in opened.study(name).runs()}
+    assert Counter(each.info.run_id for each in logged) == Counter(runs.keys())
+    for each in logged:
+        run = runs[each.info.run_id]
+        assert each.info.status not in ("RUNNING", "SCHEDULED")
+        assert each.data.tags["state"] == run.state
+        for metric, value in run.metrics.items():
+            assert [
+                point.value for point in client.get_metric_history(each.info.run_id, metric)
+            ] == [value]
+        for stage in filter(None, map(opened.stage, run.stages)) if run.state != "pruned" else ():
+            points = client.get_metric_history(each.info.run_id, f"{stage.name}/loss")
+            assert sorted((point.step, point.value) for point in points) == [
+                (epoch.number, epoch.metrics["loss"]) for epoch in stage.epochs
+            ]
+
+
+def record(trial, seed, state="finished", settings=None, code="a", **metrics):
+    settings = {"dataset": "digits", "method": "mnn-ch"} | (settings or {})
+    return RunRecord(
+        trial=trial,
+        seed=seed,
+        settings=settings,
+        data="d",
+        code=code,
+        stages=[],
+        state=state,
+        metrics=metrics,
+    )
+
+
+def role(design, label, trial=None, **changes):
+    return Role(design=design, label=label, changes=changes, trial=trial or label)
+
+
+def optuna_trials(store, name="study"):
+    storage = JournalStorage(JournalFileBackend(str(store.study(name).journal)))
+    return optuna.load_study(study_name=name, storage=storage).trials

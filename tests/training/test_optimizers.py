@@ -1,0 +1,47 @@
+from copy import deepcopy
+from dataclasses import replace
+
+import pytest
+import torch
+from torch import nn
+from torch.testing import assert_close
+
+from mnnstudy.training import schedules
+from mnnstudy.training.engine import Engine
+from mnnstudy.training.optimizers import SGD, Adam
+from tests.support import TINY, trial_of
+
+
+def descend(network, step):
+    images = torch.randn(4, 3, 5, 5, generator=torch.Generator().manual_seed(0))
+    for _ in range(3):
+        network(images).square().mean().backward()
+        step()
+        network.zero_grad()
+    return network.weight
+
+
+@pytest.mark.parametrize("momentum", [0.9, 0.0])
+def test_sgd_is_pytorchs_on_channels_last_weights(momentum):
+    plain = nn.Conv2d(3, 4, 3)
+    ours = Engine().place(deepcopy(plain))
+    fit = replace(trial_of(TINY).stages[0].fit, momentum=momentum)
+    stock = torch.optim.SGD(plain.parameters(), 0.1, momentum, weight_decay=5e-4)
+    assert_close(descend(ours, SGD(ours.parameters(), fit).step), descend(plain, stock.step))
+
+
+def test_adam_is_pytorchs():
+    plain = nn.Conv2d(3, 4, 3)
+    ours = deepcopy(plain)
+    stock = torch.optim.Adam([plain.weight], 1e-3)
+    assert_close(descend(ours, Adam(ours.weight, 1e-3).step), descend(plain, stock.step))
+
+
+def test_the_schedules():
+    epochs = [0, 59, 60, 120, 160]
+    assert [schedules.step(epoch / 200) for epoch in epochs] == pytest.approx(
+        [1, 1, 0.2, 0.04, 0.008]
+    )
+    assert [schedules.linear(done) for done in (0, 0.025, 0.05, 0.525, 1)] == pytest.approx(
+        [0, 0.5, 1, 0.5, 0]
+    )
