@@ -9,7 +9,7 @@ base:
   schedule: linear
   root: {epochs: 12}
   branches: {epochs: 1, lr: 0.01}
-  joint: {epochs: 6, lr: 0.01}
+  joint: {epochs: 6, lr: 0.03}
 seeds: 2
 
 sensitivity:
