@@ -147,13 +147,14 @@ def ui(
 ) -> None:
     """Serve the MLflow UI on this store, to this machine only."""
     from mnnstudy.store.store import Store
-    from mnnstudy.tracking.server import HOST, become_server, require_free
+    from mnnstudy.tracking.server import address, become_server, log_of, require_free
 
     opened = Store.open(store)
     if not opened.study_names():
         raise UserError(f"{opened.root} holds no study. Run one first, or check --store.")
     require_free(port)
-    typer.echo(f"The MLflow UI is starting at http://{HOST}:{port}. Ctrl-C stops it.", err=True)
+    typer.echo(f"The MLflow UI will be up in a few seconds at {address(port)}")
+    typer.echo(f"Ctrl-C stops it. Its log is {log_of(opened)}", err=True)
     become_server(opened, port)
 
 

@@ -46,7 +46,7 @@ def epoch_work(spec: StageSpec, data: DataInfo) -> float:
 def expected_active(hierarchy: HierarchySpec, data: DataInfo) -> float:
     """A guess at the branches per sample, which only training settles.
 
-    On CIFAR-100, about 0.4 of the branches are active at gamma 1.2 and 0.8 at gamma 4.
+    On CIFAR-100, about 0.4 of the branches are active at gamma 1.2, and most at gamma 4.
     """
     members = sum(len(group.classes) for group in hierarchy.groups)
     if overlap := hierarchy.overlap or members / len(data.classes):

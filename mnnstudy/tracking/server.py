@@ -3,6 +3,7 @@
 import os
 import socket
 import sys
+from pathlib import Path
 from typing import NoReturn
 
 from mnnstudy.errors import UserError
@@ -10,6 +11,15 @@ from mnnstudy.store.store import Store
 from mnnstudy.tracking.client import connect_embedded, embedded_uri
 
 HOST = "127.0.0.1"
+
+
+def address(port: int) -> str:
+    """Of the list of studies, in the UI's view for model training."""
+    return f"http://{HOST}:{port}/#/experiments?workflowType=machine_learning"
+
+
+def log_of(store: Store) -> Path:
+    return store.mlflow / "ui.log"
 
 
 def require_free(port: int) -> None:
@@ -30,8 +40,12 @@ def become_server(store: Store, port: int) -> NoReturn:
         "--workers": "1",
         "--uvicorn-opts": "--log-level warning",
     }
-    # One worker and no job runner: a sixth of the memory of MLflow's defaults.
+    # One worker and no job runner, which start sooner and take far less memory than the defaults.
     lean = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", "MLFLOW_LOGGING_LEVEL": "WARNING"}
     arguments = [word for option in options.items() for word in option]
     command = [sys.executable, "-P", "-m", "mlflow", "server", *arguments]
+    # Its side features print pages of tracebacks while the UI itself works.
+    with log_of(store).open("wb") as log:
+        for stream in (sys.stdout, sys.stderr):
+            os.dup2(log.fileno(), stream.fileno())
     os.execve(sys.executable, command, os.environ | lean)
