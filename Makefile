@@ -18,7 +18,7 @@ test: install
 	$(BIN)/pytest -m 'not slow and not exhaustive'
 
 test-slow: install
-	$(BIN)/pytest -m slow
+	$(BIN)/pytest -m 'slow and not exhaustive'
 
 test-all: install
 	$(BIN)/pytest

@@ -27,6 +27,8 @@ from tests.support import (
     write_study,
 )
 
+pytestmark = pytest.mark.slow
+
 STUDY = """
 base: {dataset: digits, backbone: small, K: 3, batch_size: 64, lr: 0.03,
        root.epochs: 6, branches.epochs: 1, joint.epochs: 10}
@@ -120,7 +122,6 @@ def test_a_driver_killed_when(study, moment):
     study.assert_whole()
 
 
-@pytest.mark.slow
 def test_killed_workers_go_on_from_their_checkpoints(study):
     with started(*study.command, env=EVERY_EPOCH) as driver:
         wait_for(lambda: has_checkpoint("joint", 3)(study.store, driver))
@@ -135,7 +136,6 @@ def test_killed_workers_go_on_from_their_checkpoints(study):
     study.assert_whole()
 
 
-@pytest.mark.slow
 def test_a_second_driver_then_ctrl_c_then_truncated_checkpoints(study):
     with started(*study.command, env=EVERY_EPOCH) as driver:
         wait_for(lambda: workers(driver))
@@ -176,7 +176,6 @@ def mlflow_server(folder, port):
         server.wait()
 
 
-@pytest.mark.slow
 def test_an_mlflow_server_that_goes_away_and_comes_back(study, tmp_path):
     port = free_port()
     uri = f"http://127.0.0.1:{port}"
@@ -204,7 +203,6 @@ def small_disk(tmp_path):
     subprocess.run(["umount", "--lazy", folder], check=True)
 
 
-@pytest.mark.slow
 def test_a_full_disk(small_disk, tmp_path, undisturbed):
     study = study_in(Store.open(small_disk / "store"), tmp_path, undisturbed)
     with started(*study.command, env=EVERY_EPOCH) as driver:
