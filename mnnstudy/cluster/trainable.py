@@ -5,13 +5,13 @@ import time
 import traceback
 from collections.abc import Generator
 from dataclasses import dataclass
-from errno import EDQUOT, ENOSPC
 from typing import Any
 
 from ray import tune
 
 from mnnstudy.cluster.allocation import Allocation
 from mnnstudy.cluster.board import Failure
+from mnnstudy.store.files import DISK_FULL
 from mnnstudy.store.records import Epoch
 from mnnstudy.store.stage import Stage
 from mnnstudy.store.store import Store
@@ -89,7 +89,7 @@ def failure_of(error: Exception) -> Failure:
     text = str(error)
     details = "".join(traceback.format_exception(error))
     # torch and safetensors report these in their own exception types, so the text decides.
-    if any(os.strerror(code) in text for code in (ENOSPC, EDQUOT)):
+    if any(os.strerror(code) in text for code in DISK_FULL):
         return Failure("disk", "the disk is full", details)
     if isinstance(error, MemoryError) or "out of memory" in text or "allocate memory" in text:
         return Failure("memory", "out of memory", details)

@@ -26,7 +26,7 @@ def sampler_for(search: SearchSpec, number: int) -> samplers.BaseSampler:
     It is seeded with the proposal's number. One seed for the whole study would repeat its first
     points each time the study was resumed or extended.
     """
-    trials = search.trials or 60
+    trials = search.expected_trials
     startup = min(10, max(2, trials // 3))
     random = samplers.RandomSampler(seed=number)
     match search.sampler:

@@ -32,6 +32,11 @@ class SearchSpec:
     pruner: str = "none"
     confirm: int = 0
 
+    @property
+    def expected_trials(self) -> int:
+        """To size the sampler and the plan. A guess, for a search limited by time alone."""
+        return self.trials or 60
+
 
 _FIELDS: dict[str, Number | Choice] = {
     "trials": Number(int, ge=1, optional=True),

@@ -33,6 +33,10 @@ class Stage:
         return f"{self.spec.name}-{digest(self)}"
 
 
+def stage_name(key: str) -> str:
+    return key.partition("-")[0]
+
+
 def stages_of(trial: Trial, seed: int, precision: str) -> tuple[Stage, ...]:
     """The stages of one run, each the parent of the next."""
     stages: list[Stage] = []

@@ -76,6 +76,14 @@ class Store:
     def mlflow(self) -> Path:
         return self.root / "mlflow"
 
+    @property
+    def mlflow_database(self) -> Path:
+        return self.mlflow / "mlflow.db"
+
+    @property
+    def mlflow_artifacts(self) -> Path:
+        return self.mlflow / "artifacts"
+
     def stage_folder(self, key: str) -> Path:
         return self.root / "stages" / key
 

@@ -14,8 +14,6 @@ from mnnstudy.store.store import Store, StudyFolder
 from mnnstudy.study.conflicts import conflicts
 from mnnstudy.study.locate import StudyRef, study_file
 
-_ASSUMED_TRIALS = 60  # for a search that is limited by time alone
-
 
 @dataclass(frozen=True)
 class Definition:
@@ -32,7 +30,7 @@ class Definition:
 
     @property
     def search_trials(self) -> int:
-        return (self.spec.search.trials or _ASSUMED_TRIALS) if self.spec.search else 0
+        return self.spec.search.expected_trials if self.spec.search else 0
 
     @property
     def planned_runs(self) -> int:

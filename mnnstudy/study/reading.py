@@ -16,6 +16,7 @@ from mnnstudy.errors import UserError, suggestion
 from mnnstudy.spec.metrics import METRICS
 from mnnstudy.spec.settings import PER_STAGE
 from mnnstudy.store.records import RunRecord
+from mnnstudy.store.stage import stage_name
 from mnnstudy.store.store import Store
 from mnnstudy.study.locate import StudyRef, study_name, study_names
 
@@ -65,9 +66,8 @@ class Status:
     name: str
     is_running: bool
     states: dict[str, int]
-    remarks: list[
-        tuple[str, str, str]
-    ]  # for runs that are running or did not finish: name, state, why
+    # For each run that is running or did not finish: its name, its state, and why.
+    remarks: list[tuple[str, str, str]]
 
 
 def status(*studies: StudyRef, store: str | Path | None = None) -> list[Status]:
@@ -94,7 +94,7 @@ def _position(store: Store, run: RunRecord) -> str:
     key = next((key for key in run.stages if not store.weights(key).exists()), run.stages[-1])
     checkpoint = store.checkpoint_record(key)
     past = f", past epoch {len(checkpoint.epochs)}" if checkpoint else ""
-    return f"in its {key.partition('-')[0]} stage{past}"
+    return f"in its {stage_name(key)} stage{past}"
 
 
 def best(study: StudyRef, *overrides: str, store: str | Path | None = None) -> str:

@@ -1,6 +1,5 @@
 """Run, resume or extend a study. All three are the same: train what the store lacks."""
 
-import errno
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +10,7 @@ from mnnstudy.analysis.tables import trials_table
 from mnnstudy.analysis.view import StudyView
 from mnnstudy.cluster.allocation import Allocation, allocate
 from mnnstudy.errors import StudyStoppedError, UserError
+from mnnstudy.store.files import DISK_FULL
 from mnnstudy.store.store import Store
 from mnnstudy.study.cleanup import free_checkpoints, free_weights
 from mnnstudy.study.definition import Definition, define
@@ -57,7 +57,7 @@ def run(
                 definition = define(study, overrides, opened)
             return _run(definition, allocation, observer or Observer())
     except OSError as error:
-        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+        if error.errno not in DISK_FULL:
             raise
         raise StudyStoppedError.disk_full() from None
     except StudyStoppedError as error:

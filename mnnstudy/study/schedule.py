@@ -5,7 +5,7 @@ from typing import Any
 
 from mnnstudy.spec.trial import Trial
 from mnnstudy.store.outcome import missing_stages, outcome
-from mnnstudy.store.records import RunRecord
+from mnnstudy.store.records import RunRecord, run_id
 from mnnstudy.store.stage import Stage, code_version, stages_of
 from mnnstudy.store.store import Store
 from mnnstudy.study.ledger import Ledger
@@ -34,28 +34,23 @@ class Schedule:
 
     def want(self, trial: Trial, seed: int, prunable: bool = False) -> str:
         """Have the run trained, unless its record answers already. Returns its id."""
-        stages = stages_of(trial, seed, self._ledger.manifest.precision)
-        record = RunRecord(
-            trial=trial.id,
-            seed=seed,
-            settings=trial.settings,
-            data=trial.data.fingerprint,
-            code=code_version(),
-            stages=[stage.key for stage in stages],
-        )
-        earlier = self._ledger.runs.get(record.id)
-        answers = (
-            ["finished", "diverged"]
-            + ["pruned"] * prunable
-            + ["failed"] * (record.id in self.ended)
-        )
-        if record.id in self.open:
-            self.open[record.id].prunable &= prunable
-        elif not (earlier and earlier.state in answers):
+        wanted = run_id(trial.id, seed)
+        if wanted in self.open:
+            self.open[wanted].prunable &= prunable
+        elif not self._is_answered(wanted, prunable):
+            stages = stages_of(trial, seed, self._ledger.manifest.precision)
+            record = RunRecord(
+                trial=trial.id,
+                seed=seed,
+                settings=trial.settings,
+                data=trial.data.fingerprint,
+                code=code_version(),
+                stages=[stage.key for stage in stages],
+            )
             self._ledger.add(record)
-            self.open[record.id] = OpenRun(record.id, trial, stages, prunable)
-            self._advance(self.open[record.id])
-        return record.id
+            self.open[wanted] = OpenRun(wanted, trial, stages, prunable)
+            self._advance(self.open[wanted])
+        return wanted
 
     def has_ready(self) -> bool:
         return len(self._waiting) > len(self._taken)
@@ -98,6 +93,14 @@ class Schedule:
             for run in self.open.values()
             for stage in run.missing
         }
+
+    def _is_answered(self, wanted: str, prunable: bool) -> bool:
+        state = earlier.state if (earlier := self._ledger.runs.get(wanted)) else None
+        if state == "pruned":
+            return prunable
+        if state == "failed":  # tried again once in each command
+            return wanted in self.ended
+        return state in ("finished", "diverged")
 
     def _release(self, stage: Stage) -> list[OpenRun]:
         self._taken.remove(stage.key)

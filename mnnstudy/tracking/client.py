@@ -27,7 +27,7 @@ def server_uri() -> str | None:
 
 
 def embedded_uri(store: Store) -> str:
-    return f"sqlite:///{quote(str(store.mlflow / 'mlflow.db'))}"
+    return f"sqlite:///{quote(str(store.mlflow_database))}"
 
 
 def connect(store: Store) -> MlflowClient:
@@ -36,7 +36,7 @@ def connect(store: Store) -> MlflowClient:
 
 def connect_embedded(store: Store) -> MlflowClient:
     with FileLock(store.mlflow / "opening.lock"):  # two studies must not both create the tables
-        if not (store.mlflow / "mlflow.db").exists():
+        if not store.mlflow_database.exists():
             _create(store)
         _follow_move(store)
         try:
@@ -50,7 +50,7 @@ def connect_embedded(store: Store) -> MlflowClient:
 
 def artifact_location(store: Store, study: str) -> str | None:
     """Where a new experiment's files go. A server chooses for itself."""
-    return None if server_uri() else (store.mlflow / "artifacts" / digest(study)).as_uri()
+    return None if server_uri() else (store.mlflow_artifacts / digest(study)).as_uri()
 
 
 def without_secrets(text: str) -> str:
@@ -61,14 +61,14 @@ def _create(store: Store) -> None:
     """MLflow cannot open a database whose creation was cut short, so it is made as a draft."""
     from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
 
-    with new_file(store.mlflow / "mlflow.db") as draft:
-        artifacts = (store.mlflow / "artifacts").as_uri()
+    with new_file(store.mlflow_database) as draft:
+        artifacts = store.mlflow_artifacts.as_uri()
         SqlAlchemyStore(f"sqlite:///{quote(str(draft))}", artifacts).engine.dispose()
 
 
 def _upgrade(store: Store) -> None:
     """A newer MLflow refuses an older one's database until it is migrated. A backup comes first."""
-    shutil.copyfile(store.mlflow / "mlflow.db", store.mlflow / "mlflow.db.before-upgrade")
+    shutil.copyfile(store.mlflow_database, store.mlflow / "mlflow.db.before-upgrade")
     command = [sys.executable, "-P", "-m", "mlflow", "db", "upgrade", embedded_uri(store)]
     if subprocess.run(command, capture_output=True).returncode:
         raise UserError(
@@ -80,7 +80,7 @@ def _upgrade(store: Store) -> None:
 def _follow_move(store: Store) -> None:
     """MLflow records absolute paths to artifacts. After a move or a copy, point them here."""
     here = store.mlflow.as_uri()
-    with closing(sqlite3.connect(store.mlflow / "mlflow.db", timeout=60)) as database, database:
+    with closing(sqlite3.connect(store.mlflow_database, timeout=60)) as database, database:
         for (location,) in database.execute("SELECT artifact_location FROM experiments").fetchall():
             match = re.fullmatch(r"(file://.*/mlflow)/artifacts/\w+", location or "")
             if match and match[1] != here:

@@ -34,7 +34,7 @@ def become_server(store: Store, port: int) -> NoReturn:
     connect_embedded(store)
     options = {
         "--backend-store-uri": embedded_uri(store),
-        "--artifacts-destination": (store.mlflow / "artifacts").as_uri(),
+        "--artifacts-destination": store.mlflow_artifacts.as_uri(),
         "--host": HOST,
         "--port": str(port),
         "--workers": "1",

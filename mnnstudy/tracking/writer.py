@@ -13,6 +13,7 @@ from mlflow.utils.validation import MAX_METRICS_PER_BATCH
 from mnnstudy.analysis.view import arm_of, run_name
 from mnnstudy.spec.digest import digest
 from mnnstudy.store.records import Epoch, Role, RunRecord, StudyRecord
+from mnnstudy.store.stage import stage_name
 from mnnstudy.store.store import Store
 from mnnstudy.tracking import names
 from mnnstudy.tracking.client import artifact_location, connect
@@ -98,9 +99,9 @@ class Writer:
 
     def _curves(self, run: RunRecord) -> Iterator[Metric]:
         for key in run.stages:
+            stage = stage_name(key)
             for epoch in self._epochs(run, key):
                 for name, value in epoch.metrics.items():
-                    stage = key.partition("-")[0]
                     yield Metric(f"{stage}/{name}", value, round(1000 * epoch.time), epoch.number)
 
     def _epochs(self, run: RunRecord, key: str) -> list[Epoch]:
@@ -134,7 +135,7 @@ def _experiment(client: MlflowClient, store: Store, study: StudyRecord) -> str:
             client.restore_experiment(experiment)
     about = {"objectives": study.objectives, "seeds": len(study.seeds)}
     client.set_experiment_tag(experiment, names.STUDY_TAG, json.dumps(about))
-    # Without this, MLflow's UI opens the experiment on its view of language-model traces.
+    # Tells MLflow's UI that this is model training, and not language-model traces.
     client.set_experiment_tag(experiment, "mlflow.experimentKind", "custom_model_development")
     return experiment
 
