@@ -1,12 +1,10 @@
 """Train one stage from its parents in the store, and publish it there."""
 
 import dataclasses
-import shutil
 import time
 from collections.abc import Callable, Generator
 from typing import Any
 
-from safetensors.torch import load_file
 from torch import Tensor
 
 from mnnstudy.data.batches import Batches
@@ -16,12 +14,11 @@ from mnnstudy.methods.evaluation import accuracy
 from mnnstudy.methods.joint import JointTask
 from mnnstudy.methods.root import RootTask
 from mnnstudy.methods.task import Context, StageTask
-from mnnstudy.models.cost import network_cost
-from mnnstudy.store.files import new_folder
+from mnnstudy.models.cost import cost_metrics, network_cost
 from mnnstudy.store.records import Epoch, StageRecord
 from mnnstudy.store.stage import Stage, code_version
 from mnnstudy.store.store import HIERARCHY, MANIFEST, PREDICTIONS, WEIGHTS, Store
-from mnnstudy.training.checkpoints import Checkpoints, save_tensors
+from mnnstudy.training.checkpoints import Checkpoints, load_tensors, save_tensors
 from mnnstudy.training.engine import Engine
 from mnnstudy.training.loop import DivergedError, require_finite, train
 
@@ -74,17 +71,13 @@ def execute(stage: Stage, store: Store, engine: Engine) -> Generator[Epoch]:
 def _publish(
     store: Store, record: StageRecord, task: StageTask, predictions: dict[str, Tensor]
 ) -> None:
-    folder = store.stage_folder(record.key)
-    with new_folder(folder) as draft:
+    with store.new_stage(record.key) as draft:
         if record.state == "finished":
             save_tensors(task.network.state_dict(), draft / WEIGHTS)
             save_tensors(predictions, draft / PREDICTIONS)
             if hierarchy := task.hierarchy():
                 (draft / HIERARCHY).write_text(hierarchy.model_dump_json(), encoding="utf-8")
         (draft / MANIFEST).write_text(record.model_dump_json(), encoding="utf-8")
-        if folder.exists() and not (folder / WEIGHTS).exists():
-            shutil.rmtree(folder)  # its weights were freed, and a new child needs them again
-    store.checkpoint(record.key).unlink(missing_ok=True)
 
 
 def context_of(stage: Stage, store: Store, engine: Engine) -> Context:
@@ -94,7 +87,7 @@ def context_of(stage: Stage, store: Store, engine: Engine) -> Context:
         seed=stage.seed,
         data=data.info,
         splits={name: Batches(data, name, engine.device) for name in data.splits},
-        parents=tuple(load_file(store.weights(key)) for key in stage.parents),
+        parents=tuple(load_tensors(store.weights(key)) for key in stage.parents),
     )
 
 
@@ -115,8 +108,11 @@ def _score(
         metrics["test_accuracy"] = accuracy(
             answers["test"].logits_BN, context.splits["test"].labels
         )
-    cost = network_cost(stage.spec.backbone, context.data, metrics["active_branches"])
-    metrics |= task.final_metrics() | {"gflops": cost.multiply_adds / 1e9}
+    routed, dense = (
+        network_cost(stage.spec.backbone, context.data, branches)
+        for branches in (metrics["active_branches"], answers["val"].active_BK.shape[1])
+    )
+    metrics |= task.final_metrics() | cost_metrics(routed, dense)
     predictions = {}
     for name, answer in answers.items():
         predictions[f"{name}.label"] = context.splits[name].labels.int()

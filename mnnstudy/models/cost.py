@@ -25,6 +25,15 @@ def network_cost(backbone: str, data: DataInfo, branches: float = 0) -> Cost:
     )
 
 
+def cost_metrics(routed: Cost, dense: Cost) -> dict[str, float]:
+    return {
+        "gflops": routed.multiply_adds / 1e9,
+        "dense_gflops": dense.multiply_adds / 1e9,
+        "active_parameters": routed.parameters,
+        "parameters": dense.parameters,
+    }
+
+
 def _blocks(
     blocks: tuple[Block, ...], shape: tuple[int, int, int]
 ) -> tuple[Cost, tuple[int, int, int]]:

@@ -1,5 +1,6 @@
 """A hierarchy given as a file: each superclass's name, with the names of its classes."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,10 +14,12 @@ class Group:
     classes: tuple[int, ...]
 
 
-def read_groups(path: Path, classes: tuple[str, ...]) -> tuple[Group, ...]:
+def read_groups(
+    path: Path, classes: tuple[str, ...], text_of: Callable[[Path], str] = read_text
+) -> tuple[Group, ...]:
     labels = {name: label for label, name in enumerate(classes)}
     groups = []
-    for key, value in parse_file(read_text(path), path).items():
+    for key, value in parse_file(text_of(path), path).items():
         names = [str(name) for name in as_list(value or [])]
         if not names:
             raise key.error("the group is empty. List its classes, or remove it.")

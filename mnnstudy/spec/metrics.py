@@ -10,7 +10,7 @@ class Metric:
     title: str
     heading: str  # of a table's column
     format: str = ".2f"
-    scale: int = 1  # for display; records hold fractions
+    scale: float = 1  # for display; records hold fractions
     direction: Literal["maximize", "minimize"] | None = None  # None: it cannot be an objective
     worst: float = math.inf
 
@@ -32,6 +32,9 @@ METRICS = {
     ),
     "active_branches": Metric("active branches", "Active", direction="minimize"),
     "gflops": Metric("GFLOPs", "GFLOPs", ".3g", direction="minimize"),
+    "dense_gflops": Metric("GFLOPs with every branch", "Dense GFLOPs", ".3g"),
+    "active_parameters": Metric("active parameters (millions)", "Active params M", ".3g", 1e-6),
+    "parameters": Metric("parameters (millions)", "Params M", ".3g", 1e-6),
     "superclasses_per_class": Metric("superclasses per class", "Overlap"),
     "classes_per_superclass": Metric("classes per superclass", "Group size", ".1f"),
     "empty_branches": Metric("empty branches", "Empty", ".1f"),

@@ -8,6 +8,7 @@ from typing import Any
 from mnnstudy.errors import SettingError
 from mnnstudy.spec.datasets import NAMED_DATASETS, DataInfo
 from mnnstudy.spec.digest import digest
+from mnnstudy.spec.document import read_text
 from mnnstudy.spec.groups import read_groups
 from mnnstudy.spec.recipes import RECIPES, Recipes
 from mnnstudy.spec.settings import PER_STAGE, SETTINGS, STAGE_NAMES, Settings, show
@@ -29,14 +30,17 @@ class Trial:
 
 
 def resolve(
-    given: Settings, describe: Callable[[str], DataInfo], recipes: Recipes = RECIPES
+    given: Settings,
+    describe: Callable[[str], DataInfo],
+    recipes: Recipes = RECIPES,
+    text_of: Callable[[Path], str] = read_text,
 ) -> Trial:
-    """The trial that `given` stands for. `describe` looks up a data set."""
+    """The trial that `given` stands for. `describe` looks up a data set, `text_of` a file."""
     if "dataset" not in given:
         names = ", ".join(NAMED_DATASETS)
         raise SettingError("dataset", f"not set. Give {names}, an image folder or an .npz file.")
     data = describe(str(given["dataset"]))
-    values = _complete(given, data, recipes)
+    values = _complete(given, data, recipes, text_of)
     used = {"dataset", "method"}
 
     def read(name: str) -> Any:
@@ -55,7 +59,9 @@ def resolve(
     return Trial({name: shown[name] for name in SETTINGS if name in shown}, identity, stages, data)
 
 
-def _complete(given: Settings, data: DataInfo, recipes: Recipes) -> dict[str, Any]:
+def _complete(
+    given: Settings, data: DataInfo, recipes: Recipes, text_of: Callable[[Path], str]
+) -> dict[str, Any]:
     """Every setting's value. The user's beats the recipe's, and one stage's beats all stages'."""
     values: dict[str, Any] = {name: setting.default for name, setting in SETTINGS.items()} | given
     recipe: dict[str, Any] = recipes[values["recipe"]][values["method"]]
@@ -73,7 +79,7 @@ def _complete(given: Settings, data: DataInfo, recipes: Recipes) -> dict[str, An
     values |= given
 
     if values["hierarchy"] not in ("kmeans", "random"):
-        values["hierarchy"] = read_groups(Path(values["hierarchy"]), data.classes)
+        values["hierarchy"] = read_groups(Path(values["hierarchy"]), data.classes, text_of)
         values["K"] = given.get("K", len(values["hierarchy"]))
     if values["overlap"] and "overlap" not in given:
         # The recipe's overlap gives way wherever it would override the user or be out of reach.

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -13,7 +14,7 @@ from pydantic import ValidationError
 from safetensors import SafetensorError, safe_open
 
 from mnnstudy.errors import UserError
-from mnnstudy.store.files import write_text
+from mnnstudy.store.files import new_folder, write_text
 from mnnstudy.store.records import (
     CheckpointRecord,
     HierarchyRecord,
@@ -89,6 +90,16 @@ class Store:
 
     def stage(self, key: str) -> StageRecord | None:
         return _read(StageRecord, self.stage_folder(key) / MANIFEST)
+
+    @contextmanager
+    def new_stage(self, key: str) -> Iterator[Path]:
+        """A folder to fill, which is published when the block ends. The first writer wins."""
+        folder = self.stage_folder(key)
+        with new_folder(folder) as draft:
+            yield draft
+            if folder.exists() and not (folder / WEIGHTS).exists():
+                shutil.rmtree(folder)  # its weights were freed, and a new child needs them again
+        self.checkpoint(key).unlink(missing_ok=True)
 
     def recent_stages(self, count: int) -> list[StageRecord]:
         paths = sorted(self.root.glob(f"stages/[!.]*/{MANIFEST}"), key=os.path.getmtime)

@@ -8,7 +8,7 @@ from typing import Self
 
 import torch
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import save_file
+from safetensors.torch import load_file, save_file
 from torch import Tensor
 
 from mnnstudy.store.files import new_file
@@ -60,6 +60,10 @@ class Checkpoints:
     def _save(self, tensors: dict[str, Tensor], record: str) -> None:
         with new_file(self._path) as draft:
             save_tensors(tensors, draft, {CHECKPOINT_RECORD: record})
+
+
+def load_tensors(path: Path) -> dict[str, Tensor]:
+    return load_file(path)
 
 
 def save_tensors(
