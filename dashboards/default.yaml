@@ -1,7 +1,11 @@
-# The panels of a study's dashboard, from top to bottom. One with nothing to show is left out.
-panels:
-  - findings
-  - sensitivity
-  - ablation
-  - hierarchy
-  - trials
+# The dashboard's pages, each with its panels from top to bottom. docs/dashboard.md lists them all.
+# A panel with nothing to show is left out, and so is a page with no panel left.
+pages:
+  Overview: [findings, studies, trials, setbacks]
+  Sensitivity: [sensitivity, grid, effects]
+  Ablation: [ablation, methods]
+  Search: [history, importance, slices, contours, parallel]
+  Cost: [front, cost]
+  Training: [curves, load, collapses]
+  Hierarchy: [groups, membership, splits, agreement]
+  Runs: [runs]

@@ -6,8 +6,11 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from mnnstudy.errors import StudyStoppedError, UserError
     from mnnstudy.study.cleanup import gc
+    from mnnstudy.study.explaining import explain
+    from mnnstudy.study.exporting import export
     from mnnstudy.study.observer import Observer
     from mnnstudy.study.plan import plan
+    from mnnstudy.study.predicting import predict
     from mnnstudy.study.reading import best, results, status
     from mnnstudy.study.report import dashboard
     from mnnstudy.study.running import run
@@ -19,8 +22,11 @@ __all__ = [
     "UserError",
     "best",
     "dashboard",
+    "explain",
+    "export",
     "gc",
     "plan",
+    "predict",
     "results",
     "run",
     "status",
@@ -31,8 +37,11 @@ __all__ = [
 _MODULES = {
     "errors": ("StudyStoppedError", "UserError"),
     "study.cleanup": ("gc",),
+    "study.explaining": ("explain",),
+    "study.exporting": ("export",),
     "study.observer": ("Observer",),
     "study.plan": ("plan",),
+    "study.predicting": ("predict",),
     "study.reading": ("best", "results", "status"),
     "study.report": ("dashboard",),
     "study.running": ("run",),

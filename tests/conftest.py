@@ -11,13 +11,14 @@ from types import SimpleNamespace  # noqa: E402
 
 import pytest  # noqa: E402
 import torch  # noqa: E402
-from playwright.sync_api import sync_playwright  # noqa: E402
+from playwright.sync_api import expect, sync_playwright  # noqa: E402
 
 from mnnstudy.data.cache import DataCache  # noqa: E402
 from mnnstudy.store.store import Store  # noqa: E402
 from tests.support import REPOSITORY, cli  # noqa: E402
 
 torch.set_num_threads(1)
+expect.set_options(timeout=20_000)
 
 
 def pytest_runtest_setup(item):
@@ -59,6 +60,8 @@ def page():
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=program, args=arguments).new_page()
         page.problems = []
+        # MLflow's UI would have its server look for language models on other local ports.
+        page.route("**/mlflow/assistant/**", lambda route: route.fulfill(status=403))
         page.on("pageerror", lambda error: page.problems.append(str(error)))
         page.on("dialog", lambda dialog: page.problems.append(dialog.message))
         page.on("requestfailed", lambda request: page.problems.append(request.url))

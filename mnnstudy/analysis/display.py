@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from mnnstudy.analysis.tables import SETBACKS, verdict_text
+from mnnstudy.analysis.tables import COSTS, SETBACKS, verdict_text
 from mnnstudy.spec.metrics import METRICS
 from mnnstudy.spec.study import FRESH_SEEDS
 
@@ -34,11 +34,26 @@ def readable(table: pd.DataFrame, kind: str, metrics: Sequence[str] = ()) -> pd.
         return _methods(table)
     shown = [
         name
-        for name in dict.fromkeys([*_MAIN_METRICS, *metrics])
+        for name in dict.fromkeys(COSTS if kind == "cost" else [*_MAIN_METRICS, *metrics])
         if name in table and table[name].notna().any()
     ]
     rows = pd.DataFrame(_row(row, kind, shown) for row in table.to_dict("records")).fillna("")
     return rows.loc[:, (rows != "").any()]
+
+
+def readable_predictions(table: pd.DataFrame) -> pd.DataFrame:
+    ranks = [column.removeprefix("class") for column in table if column.startswith("class_")]
+    text = pd.DataFrame(
+        {
+            "File": row["file"],
+            "Class": row["class"],
+            "Probability": f"{row['probability']:.1%}",
+            "Next": ", ".join(f"{row[f'class{n}']} {row[f'probability{n}']:.1%}" for n in ranks),
+            "Branches": row["branches"],
+        }
+        for row in table.to_dict("records")
+    )
+    return text.loc[:, (text != "").any()]
 
 
 def _row(row: Mapping[Any, Any], kind: str, metrics: list[str]) -> dict[str, str]:

@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass
 
+from mnnstudy.analysis.grid import in_order
 from mnnstudy.analysis.intervals import Effect, Estimate, estimate, paired_effect
 from mnnstudy.analysis.view import StudyView
 from mnnstudy.spec.settings import Value
-from mnnstudy.store.records import Role
+from mnnstudy.store.records import Design, Role, RunRecord
 
 
 def effects(view: StudyView, metric: str) -> list[tuple[Role, Effect]]:
@@ -20,27 +21,22 @@ def effects(view: StudyView, metric: str) -> list[tuple[Role, Effect]]:
 @dataclass(frozen=True)
 class CurvePoint:
     value: Value
-    by_seed: dict[int, float]
+    runs: list[RunRecord]  # finished, and with the metric
+    estimate: Estimate
     is_base: bool
 
-    @property
-    def estimate(self) -> Estimate:
-        return estimate(self.by_seed.values())
 
-
-def sensitivity_curves(view: StudyView, metric: str) -> dict[str, list[CurvePoint]]:
-    """For each swept setting, its values: numbers in order, anything else as it was written."""
-    curves: dict[str, list[CurvePoint]] = {}
+def curves(view: StudyView, design: Design, metric: str) -> dict[str, list[CurvePoint]]:
+    """For each setting that the design sweeps alone: numbers in order, others as written."""
+    found: dict[str, dict[Value, CurvePoint]] = {}
     for role in view.roles:
-        if role.design == "sensitivity":
+        if role.design == design and len(role.changes) == 1:
             [(name, value)] = role.changes.items()
-            point = CurvePoint(value, view.by_seed(role.trial, metric), role.trial == view.base)
-            curves.setdefault(name, []).append(point)
-    for points in curves.values():
-        if is_numeric(points):
-            points.sort(key=lambda point: float(point.value or 0))
-    return curves
-
-
-def is_numeric(points: list[CurvePoint]) -> bool:
-    return all(type(point.value) in (int, float) for point in points)
+            runs = view.measured(role.trial, metric)
+            mean = estimate([run.metrics[metric] for run in runs])
+            found.setdefault(name, {})[value] = CurvePoint(
+                value, runs, mean, role.trial == view.base
+            )
+    return {
+        name: [points[each] for each in in_order(list(points))] for name, points in found.items()
+    }

@@ -5,15 +5,20 @@ from collections.abc import Sequence
 
 from mnnstudy.analysis.display import number
 from mnnstudy.analysis.effects import effects
+from mnnstudy.analysis.grid import spreads
+from mnnstudy.analysis.hierarchy import collapse
 from mnnstudy.analysis.trials import best_trials
-from mnnstudy.analysis.view import StudyView
+from mnnstudy.analysis.view import StudyView, trial_label
 from mnnstudy.spec.metrics import METRICS
 
 _LISTED = 6
+_REASONS = 2
 
 
 def findings(view: StudyView) -> list[str]:
-    return [*_best(view), *_effects(view), *_caveats(view)]
+    if not view.records:
+        return ["No run has begun yet."]
+    return [*_best(view), *_effects(view), *_grid(view), *_collapses(view), *_caveats(view)]
 
 
 def _best(view: StudyView) -> list[str]:
@@ -50,6 +55,26 @@ def _effects(view: StudyView) -> list[str]:
     return sentences
 
 
+def _grid(view: StudyView) -> list[str]:
+    objective = view.objectives[0]
+    if len(found := spreads(view, objective)) < 2:
+        return []
+    sizes = [f"{name} ({number(objective, size)})" for name, size in found.items()]
+    title = METRICS[objective].title
+    return [
+        f"Across the grid, from its worst value to its best, {title} moves with: {_listed(sizes)}."
+    ]
+
+
+def _collapses(view: StudyView) -> list[str]:
+    found = {
+        f"{trial_label(run, view.roles_of(run))} ({fault})": None
+        for run in view.ordered
+        if (fault := collapse(run))
+    }
+    return [f"A hierarchy collapsed in: {_listed(list(found))}."] if found else []
+
+
 def _caveats(view: StudyView) -> list[str]:
     states = Counter(run.state for run in view.records)
     finished = [run for run in view.records if run.state == "finished"]
@@ -58,6 +83,9 @@ def _caveats(view: StudyView) -> list[str]:
         sentences.append("One seed gives no interval. Add seeds to tell differences from noise.")
     if others := [f"{count} {state}" for state, count in states.items() if state != "finished"]:
         sentences.append(f"Of {states.total()} runs, {', '.join(others)}; no mean includes these.")
+    reasons = Counter(run.reason for run in view.records if run.state == "failed" and run.reason)
+    for reason, count in reasons.most_common(_REASONS):
+        sentences.append(f"{count} failed with: {reason}")
     if len(versions := {run.code for run in finished}) > 1:
         sentences.append(f"The runs come from {len(versions)} versions of the training code.")
     return sentences

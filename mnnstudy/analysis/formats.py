@@ -1,9 +1,11 @@
-"""Tables as CSV, JSON, Markdown and LaTeX. Users' text stays text in each."""
+"""Tables as CSV, JSON, plain columns, Markdown and LaTeX. Users' text stays text in each."""
 
 import json
 import re
 
 import pandas as pd
+
+from mnnstudy.spec.text import printable
 
 TEXT_COLUMNS = (
     "Study",
@@ -13,8 +15,12 @@ TEXT_COLUMNS = (
     "State",
     "Verdict",
     "Note",
-    "Superclass",
-    "Nearest classes",
+    "Run",
+    "Why",
+    "File",
+    "Class",
+    "Next",
+    "Branches",
 )
 
 _LATEX = {
@@ -42,6 +48,17 @@ def as_json(table: pd.DataFrame) -> str:
     # DataFrame.to_json would round the numbers.
     rows = table.astype(object).where(table.notna(), None).to_dict("records")
     return json.dumps(rows, indent=1, ensure_ascii=False) + "\n"
+
+
+def as_columns(text: pd.DataFrame) -> str:
+    columns = []
+    for heading in text.columns:
+        cells = [printable(cell) for cell in (heading, *text[heading])]
+        width = max(map(len, cells))
+        cells.insert(1, "─" * width)
+        align = str.ljust if heading in TEXT_COLUMNS else str.rjust
+        columns.append([align(cell, width) for cell in cells])
+    return "".join("  ".join(row).rstrip() + "\n" for row in zip(*columns, strict=True))
 
 
 def as_markdown(text: pd.DataFrame) -> str:

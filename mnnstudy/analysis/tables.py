@@ -11,10 +11,10 @@ from mnnstudy.analysis.intervals import MAX_SEEDS, Effect, Estimate
 from mnnstudy.analysis.trials import TrialSummary, best_trials, summaries
 from mnnstudy.analysis.view import StudyView, arm_of
 from mnnstudy.spec.metrics import METRICS
-from mnnstudy.spec.settings import SETTINGS
 
 Row = dict[str, Any]
 
+COSTS = ("active_branches", "gflops", "dense_gflops", "active_parameters", "parameters")
 SETBACKS = ("pruned", "diverged", "failed", "running", "pending")
 
 
@@ -25,7 +25,7 @@ def runs_table(view: StudyView, metric: str) -> pd.DataFrame:
 def trials_table(view: StudyView, metric: str) -> pd.DataFrame:
     """A row for each trial, with the settings that vary and the means over its finished runs."""
     runs = view.runs
-    varied = [name for name in SETTINGS if name in runs and runs[name].nunique(dropna=True) > 1]
+    varied = view.varied
     metrics = [name for name in METRICS if name in runs]
     best = {(each.id, each.is_confirmation) for each in best_trials(view)}
     rows = [
@@ -67,6 +67,20 @@ def ablation_table(view: StudyView, metric: str) -> pd.DataFrame:
     )
 
 
+def cost_table(view: StudyView, metric: str) -> pd.DataFrame:
+    """Section 4.7: each trial's multiply-adds and parameters, as routed and with every branch."""
+    return pd.DataFrame(
+        {"trial": each.label} | _counts(each) | {name: each.estimate(name).mean for name in COSTS}
+        for each in summaries(view)
+    )
+
+
+def default_metric(views: Sequence[StudyView]) -> str:
+    """What methods are compared by."""
+    tested = any("test_accuracy" in run.metrics for view in views for run in view.records)
+    return "test_accuracy" if tested else "val_accuracy"
+
+
 def methods_table(views: Sequence[StudyView], metric: str) -> pd.DataFrame:
     """The paper's Table 1, in long form: each method on each data set, over any number of studies.
 
@@ -103,6 +117,7 @@ STUDY_TABLES: dict[str, Callable[[StudyView, str], pd.DataFrame]] = {
     "runs": runs_table,
     "effects": effects_table,
     "ablation": ablation_table,
+    "cost": cost_table,
 }
 
 

@@ -42,24 +42,25 @@ def best_trials(view: StudyView) -> list[TrialSummary]:
 
     The top score among many is biased upward, so where trials were confirmed, that alone counts.
     """
-    everything = summaries(view)
-    confirmed = _eligible(view, [each for each in everything if each.is_confirmation])
-    candidates = confirmed or _eligible(
-        view, [each for each in everything if not each.is_confirmation]
-    )
-    front = _front(view, candidates)
+    confirmed = _eligible(view, [each for each in summaries(view) if each.is_confirmation])
+    front = pareto_front(confirmed or contenders(view), view.objectives)
     return front if len(view.objectives) > 1 else front[:1]
 
 
 def leaders(view: StudyView, count: int) -> list[TrialSummary]:
     """The trials to confirm: front by front, and within a front by the first objective."""
-    left = _eligible(view, [each for each in summaries(view) if not each.is_confirmation])
+    left = contenders(view)
     ranked: list[TrialSummary] = []
     while left and len(ranked) < count:
-        ranked += _front(view, left)
+        ranked += pareto_front(left, view.objectives)
         taken = {each.id for each in ranked}
         left = [each for each in left if each.id not in taken]
     return ranked[:count]
+
+
+def contenders(view: StudyView) -> list[TrialSummary]:
+    """The trials whose means may be ranked, without the runs that confirm them."""
+    return _eligible(view, [each for each in summaries(view) if not each.is_confirmation])
 
 
 def _eligible(view: StudyView, trials: list[TrialSummary]) -> list[TrialSummary]:
@@ -72,10 +73,10 @@ def _eligible(view: StudyView, trials: list[TrialSummary]) -> list[TrialSummary]
     return [each for each in sound if each.states["finished"] >= max(1, min(view.seeds, most))]
 
 
-def _front(view: StudyView, trials: list[TrialSummary]) -> list[TrialSummary]:
+def pareto_front(trials: list[TrialSummary], objectives: list[str]) -> list[TrialSummary]:
     """The trials that no other beats on one objective and matches on the rest, best first."""
     scores = [
-        tuple(METRICS[name].sign * each.estimate(name).mean for name in view.objectives)
+        tuple(METRICS[name].sign * each.estimate(name).mean for name in objectives)
         for each in trials
     ]
     front: list[int] = []

@@ -7,7 +7,7 @@ from typing import Any, Self
 import pandas as pd
 
 from mnnstudy.spec.metrics import METRICS
-from mnnstudy.spec.settings import SETTINGS
+from mnnstudy.spec.settings import SETTINGS, Value
 from mnnstudy.spec.study import FRESH_SEEDS
 from mnnstudy.store.records import Role, RunRecord, StudyRecord
 
@@ -65,6 +65,15 @@ class StudyView:
         return self.roles_by_trial.get(run.trial, [])
 
     @cached_property
+    def varied(self) -> list[str]:
+        """The settings that differ between the runs that read them."""
+        values: dict[str, set[Value]] = {name: set() for name in SETTINGS}
+        for run in self.records:
+            for name, value in run.settings.items():
+                values[name].add(value)
+        return [name for name in SETTINGS if len(values[name] - {None}) > 1]
+
+    @cached_property
     def runs(self) -> pd.DataFrame:
         settings = [name for name in SETTINGS if any(name in run.settings for run in self.records)]
         measured = {
@@ -84,12 +93,14 @@ class StudyView:
         return frame.astype(types | {"confirmation": "bool"})
 
     def by_seed(self, trial: str, metric: str) -> dict[int, float]:
-        """A trial's finished runs, without those that confirm it."""
-        return {
-            run.seed: run.metrics[metric]
-            for run in self._finished.get(trial, [])
-            if metric in run.metrics
-        }
+        return {run.seed: run.metrics[metric] for run in self.measured(trial, metric)}
+
+    def measured(self, trial: str, metric: str) -> list[RunRecord]:
+        """A trial's finished runs that have this metric, without those that confirm it."""
+        return [run for run in self._finished.get(trial, []) if metric in run.metrics]
+
+    def name_of(self, run: RunRecord) -> str:
+        return run_name(run, self.roles_of(run))
 
     @cached_property
     def _finished(self) -> dict[str, list[RunRecord]]:

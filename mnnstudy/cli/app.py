@@ -4,13 +4,18 @@ import dataclasses
 import json
 import signal
 import sys
+from contextlib import suppress
 from enum import StrEnum
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from mnnstudy.cli import models
+from mnnstudy.cli.options import Format, Json, Output, Overrides, StorePath, Studies, Study
 from mnnstudy.errors import StudyStoppedError, UserError
+from mnnstudy.spec.text import printable
 
 app = typer.Typer(
     help="Hyperparameter studies of MNN-CH. Start with: mnnstudy run quickstart",
@@ -21,32 +26,6 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
-Study = Annotated[str, typer.Argument(help="A study file, or the name of a bundled study.")]
-Studies = Annotated[
-    list[str] | None,
-    typer.Argument(
-        metavar="STUDY...", help="Study files, or names in the store.", show_default=False
-    ),
-]
-Overrides = Annotated[
-    list[str] | None,
-    typer.Argument(metavar="[KEY=VALUE]...", help="Such as seeds=5 or base.joint.epochs=2."),
-]
-StorePath = Annotated[
-    Path | None,
-    typer.Option("--store", help="The store. Default: $MNNSTUDY_STORE, or ./mnnstudy-store."),
-]
-Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-Output = Annotated[Path | None, typer.Option("--output", "-o", help="The file to write.")]
-
-
-class Format(StrEnum):
-    table = "table"
-    csv = "csv"
-    json = "json"
-    markdown = "markdown"
-    latex = "latex"
-
 
 class Table(StrEnum):
     trials = "trials"
@@ -54,6 +33,7 @@ class Table(StrEnum):
     effects = "effects"
     ablation = "ablation"
     methods = "methods"
+    cost = "cost"
 
 
 @app.command()
@@ -134,11 +114,33 @@ def best(
 
 
 @app.command()
-def dashboard(studies: Studies = None, output: Output = None, store: StorePath = None) -> None:
+def dashboard(
+    studies: Studies = None,
+    output: Output = None,
+    watch: Annotated[
+        bool, typer.Option("--watch", help="Keep the page up to date, until Ctrl-C.")
+    ] = False,
+    layout: Annotated[str, typer.Option(help="A layout file, or: default, paper.")] = "default",
+    taxonomy: Annotated[
+        Path | None, typer.Option(help="A file of groups to compare the hierarchies with.")
+    ] = None,
+    mlflow_url: Annotated[
+        str | None, typer.Option(help="Where links lead. Default: the server, or `mnnstudy ui`.")
+    ] = None,
+    store: StorePath = None,
+) -> None:
     """Write the dashboard: one HTML page that works offline."""
-    from mnnstudy.study.report import dashboard
+    from mnnstudy.store.store import Store
+    from mnnstudy.study.report import Dashboard
 
-    typer.echo(dashboard(*studies or (), output=output, store=store))
+    page = Dashboard(studies or (), Store.open(store), output, layout, taxonomy, mlflow_url)
+    if not watch:
+        page.write()
+    typer.echo(page.path)
+    if watch:
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        with suppress(KeyboardInterrupt):
+            page.watch(partial(typer.echo, err=True))
 
 
 @app.command()
@@ -147,13 +149,15 @@ def ui(
 ) -> None:
     """Serve the MLflow UI on this store, to this machine only."""
     from mnnstudy.store.store import Store
-    from mnnstudy.tracking.server import address, become_server, log_of, require_free
+    from mnnstudy.tracking.server import addresses, become_server, log_of, require_free
 
     opened = Store.open(store)
     if not opened.study_names():
         raise UserError(f"{opened.root} holds no study. Run one first, or check --store.")
     require_free(port)
-    typer.echo(f"The MLflow UI will be up in a few seconds at {address(port)}")
+    typer.echo("The MLflow UI will be up in a few seconds.", err=True)
+    for name, address in addresses(opened, port).items():
+        typer.echo(f"{printable(name)}: {address}")
     typer.echo(f"Ctrl-C stops it. Its log is {log_of(opened)}", err=True)
     become_server(opened, port)
 
@@ -203,6 +207,9 @@ def gc(
     typer.echo("Deleted.", err=True)
 
 
+app.add_typer(models.app)
+
+
 def main() -> None:
     try:
         app(prog_name="mnnstudy")
@@ -213,8 +220,6 @@ def main() -> None:
 
 
 def _fail(error: Exception, status: int) -> None:
-    from mnnstudy.cli.summaries import printable
-
     lines = [*str(error).splitlines(), *getattr(error, "__notes__", ())]
     typer.echo("Error: " + "\n".join(map(printable, lines)), err=True)
     sys.exit(status)

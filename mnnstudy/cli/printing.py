@@ -11,17 +11,18 @@ from rich.table import Table
 from rich.text import Text
 
 from mnnstudy.analysis import formats
-from mnnstudy.analysis.display import CONTEXT, readable
+from mnnstudy.analysis.display import CONTEXT, readable, readable_predictions
 from mnnstudy.analysis.findings import findings
 from mnnstudy.analysis.view import StudyView
-from mnnstudy.cli.summaries import printable
 from mnnstudy.spec.metrics import METRICS
+from mnnstudy.spec.text import printable
 from mnnstudy.study.reading import results_of
 
 if TYPE_CHECKING:
     from mnnstudy.study.running import Report
 
 _WRAPPED_WIDTH = 16  # to which a column of text may be wrapped before a metric is left out
+_MAX_WRAPPED_ROWS = 300
 _LEGEND = "Means over finished seeds; ± is half the width of the 95% interval."
 
 
@@ -34,16 +35,21 @@ def print_results(views: Sequence[StudyView], kind: str, metric: str | None, for
     text = readable(table, kind, asked)
     if text.empty:
         print(f"The {kind} table has no rows for this study.", file=sys.stderr)
-    elif form == "table":
-        _print_table(text, [name for name in CONTEXT if name not in asked])
-        if kind != "runs":
-            print(_LEGEND if text.map(lambda cell: "±" in cell).any(axis=None) else "")
-        if kind != "runs" and len(views) == 1:
+        return
+    _print_text(text, form, [name for name in CONTEXT if name not in asked and kind != "cost"])
+    if form == "table" and kind != "runs":
+        print(_LEGEND if text.map(lambda cell: "±" in cell).any(axis=None) else "")
+        if len(views) == 1:
             print(*map(printable, findings(views[0])), sep="\n")
+
+
+def print_predictions(table: pd.DataFrame, form: str) -> None:
+    print(f"Answers of {printable(table.attrs['run'])}", file=sys.stderr)
+    joined = table.assign(branches=table["branches"].map(", ".join))
+    if form in ("csv", "json"):
+        sys.stdout.write(formats.as_csv(joined) if form == "csv" else formats.as_json(table))
     else:
-        sys.stdout.write(
-            formats.as_markdown(text) if form == "markdown" else formats.as_latex(text)
-        )
+        _print_text(readable_predictions(joined), form)
 
 
 def print_report(report: "Report") -> None:
@@ -56,9 +62,19 @@ def print_report(report: "Report") -> None:
         print(f"Dashboard: {report.dashboard}")
 
 
-def _print_table(text: pd.DataFrame, dispensable: list[str]) -> None:
-    # In a pipe or a file, a row stays on one line.
-    console = Console(width=None if sys.stdout.isatty() else 1000)
+def _print_text(text: pd.DataFrame, form: str, dispensable: Sequence[str] = ()) -> None:
+    if form == "table":
+        _print_table(text, dispensable)
+    else:
+        sys.stdout.write({"markdown": formats.as_markdown, "latex": formats.as_latex}[form](text))
+
+
+def _print_table(text: pd.DataFrame, dispensable: Sequence[str]) -> None:
+    # In a pipe or a file a row stays on one line, and rich would take seconds over a long table.
+    if not sys.stdout.isatty() or len(text) > _MAX_WRAPPED_ROWS:
+        sys.stdout.write(formats.as_columns(text))
+        return
+    console = Console()
     for metric in dispensable:
         widths = (max(len(column), *map(len, text[column])) for column in text.columns)
         if sum(2 + min(width, _WRAPPED_WIDTH) for width in widths) > console.width + 2:

@@ -9,8 +9,9 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskID, TextColumn
 from rich.table import Column
 
-from mnnstudy.cli.summaries import duration, printable
+from mnnstudy.cli.summaries import duration
 from mnnstudy.spec.settings import show
+from mnnstudy.spec.text import printable
 from mnnstudy.store.records import Epoch, RunRecord
 from mnnstudy.store.stage import Stage
 from mnnstudy.study.observer import Observer

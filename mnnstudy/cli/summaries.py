@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from rich.filesize import decimal
 
 from mnnstudy.spec.settings import show
+from mnnstudy.spec.text import printable
 
 if TYPE_CHECKING:
     from mnnstudy.study.cleanup import Garbage
@@ -14,11 +15,6 @@ if TYPE_CHECKING:
     from mnnstudy.study.reading import Status
 
 _STATES = ("finished", "running", "pending", "pruned", "diverged", "failed")
-
-
-def printable(text: str) -> str:
-    """Users' text with its control characters spelt out, so that it cannot steer the terminal."""
-    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
 
 
 def duration(seconds: float) -> str:

@@ -47,7 +47,7 @@ class DataCache:
         """Make sure that `open` will find the data, downloading it if need be."""
         fingerprint = self.describe(source).fingerprint
         with self._lock():
-            if not self._holds(fingerprint):
+            if not self.holds(fingerprint):
                 decoded = READERS[source](self.folder / "downloads")
                 self._save(fingerprint, with_validation(decoded, source))
 
@@ -71,11 +71,11 @@ class DataCache:
         signature = digest([(name, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for name, s in stats])
         memo = self.folder / "fingerprints" / signature
         with self._lock():
-            if memo.exists() and self._holds(fingerprint := memo.read_text()):
+            if memo.exists() and self.holds(fingerprint := memo.read_text()):
                 return fingerprint
             dataset = with_validation(decode(), str(path))
             fingerprint = _content_hash(dataset)
-            if not self._holds(fingerprint):
+            if not self.holds(fingerprint):
                 self._save(fingerprint, dataset)
             memo.parent.mkdir(exist_ok=True)
             memo.write_text(fingerprint)
@@ -84,7 +84,7 @@ class DataCache:
     def _lock(self) -> FileLock:
         return FileLock(self.folder / "decoding.lock")
 
-    def _holds(self, fingerprint: str) -> bool:
+    def holds(self, fingerprint: str) -> bool:
         return (self.folder / fingerprint / _INFO).exists()
 
     def _save(self, fingerprint: str, dataset: Dataset) -> None:

@@ -6,6 +6,7 @@ import numpy as np
 
 from mnnstudy.data.dataset import Dataset, Split
 from mnnstudy.errors import UserError
+from mnnstudy.spec.datasets import NAMED_DATASETS
 
 
 def read_digits(downloads: Path) -> Dataset:
@@ -38,5 +39,8 @@ def read_cifar100(downloads: Path) -> Dataset:
     }
     return Dataset(tuple(train.classes), splits)
 
+
+# By fingerprint: the value of white, where 8-bit data does not use 255 for it.
+WHITES = {NAMED_DATASETS["digits"].fingerprint: 16.0}
 
 READERS = {"digits": read_digits, "cifar100": read_cifar100}

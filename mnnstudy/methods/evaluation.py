@@ -21,6 +21,7 @@ class Predictions:
     logits_BN: Tensor
     root_logits_BN: Tensor
     active_BK: Tensor  # which branches answered; K is 0 for a flat network
+    routing_BK: Tensor  # each branch's share of the root's belief
 
     def validation_scores(self, labels_B: Tensor) -> dict[str, float]:
         return {
@@ -52,7 +53,8 @@ def predict_flat(engine: Engine, network: FlatNetwork, split: Batches) -> Predic
         with engine.autocast():
             parts.append(network.root(network.trunk(images)).float())
     logits_BN = torch.cat(parts)
-    return Predictions(logits_BN, logits_BN, logits_BN.new_zeros(len(split), 0, dtype=torch.bool))
+    nobody_BK = logits_BN.new_zeros(len(split), 0)
+    return Predictions(logits_BN, logits_BN, nobody_BK.bool(), nobody_BK)
 
 
 @torch.no_grad()
@@ -71,5 +73,6 @@ def predict_modular(
         assignment = assign(routing, exact_capacities(routing, engine.evaluation_multiple))
         logits_KBN = run_branches(engine, network.branches, maps, assignment)
         active_KB = assignment.active_KB
-        parts.append((combine(logits_KBN, active_KB), root_logits_BN, active_KB.T.bool()))
+        logits_BN = combine(logits_KBN, active_KB)
+        parts.append((logits_BN, root_logits_BN, active_KB.T.bool(), routing.probability_KB.T))
     return Predictions(*(torch.cat(column) for column in zip(*parts, strict=True)))

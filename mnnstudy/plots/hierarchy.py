@@ -1,90 +1,133 @@
-"""One run's category hierarchy: the paper's Table 3, and the map of overlapping membership."""
+"""Hierarchies against each other: between seeds, with a taxonomy, and as K grows."""
+
+from collections import Counter
+from collections.abc import Callable
+from statistics import fmean
 
 import pandas as pd
-import plotly.graph_objects as go
 
-from mnnstudy.analysis.hierarchy import class_order, moved_classes, superclasses
-from mnnstudy.analysis.trials import best_trials
-from mnnstudy.analysis.view import run_name
-from mnnstudy.plots.panel import BLUE, PALE_BLUE, Panel, Source, new_figure, plain
-from mnnstudy.store.records import HierarchyRecord
+from mnnstudy.analysis.hierarchy import (
+    Agreement,
+    agreement,
+    between_seeds,
+    flows,
+    ladders,
+    partition_of,
+)
+from mnnstudy.analysis.trials import summaries
+from mnnstudy.plots.panel import Figure, Panel, Source, Table
+from mnnstudy.plots.style import PALETTE, plain
+from mnnstudy.store.records import RunRecord
 
-_CLASSES_PER_FIGURE = 34  # so that every name has room; the page sets the figures side by side
-_KINDS = ("not a member", "member", "nearest")
+_MAX_SEEDS = 5
+_MAX_RUNGS = 6
+_NAMES_IN_A_LINE = 5
+_HOVERED_NAMES = 40
 
 
-def hierarchy_panel(source: Source) -> Panel | None:
-    """Of the base if it has one, or else of the best trial, or of any."""
-    view = source.view
-    preferred = [view.base, *(trial.id for trial in best_trials(view))]
-    runs = [run for run in view.ordered if run.state == "finished" and "K" in run.settings]
-    if not runs:
+def agreement_panel(source: Source) -> Panel | None:
+    rows, links = [], []
+    for trial in summaries(source.view):
+        runs = [run for run in trial.runs if run.id in source.groupings]
+        groupings = [source.groupings[run.id] for run in runs]
+        partitions = [each.nearest for each in groupings]
+        row = _means("Seeds", between_seeds(partitions))
+        if groupings and (taxonomy := source.taxonomies.get(groupings[0].classes)):
+            known = partition_of(taxonomy)
+            row |= _means("Taxonomy", [agreement(each, known) for each in partitions])
+        if row:
+            rows.append({"Trial": trial.label} | row)
+            links.append(source.link(runs))
+    if not rows:
         return None
-    run = min(runs, key=lambda run: [*preferred, run.trial].index(run.trial))
-    if not (hierarchy := source.hierarchy(run.mlflow_run_id or "")):
-        return None
+    full = pd.DataFrame(rows)
+    shown = full.fillna("–").map(lambda cell: cell if isinstance(cell, str) else f"{cell:z.2f}")
     caption = (
-        f"From {run_name(run, view.roles_of(run))}. A dark cell marks a class's nearest superclass,"
-        f" and a pale one each further superclass that it belongs to. {moved_classes(hierarchy)} of"
-        f" {len(hierarchy.classes)} classes changed their nearest superclass in the last stage."
+        "How far the nearest superclasses agree: between pairs of a trial's seeds, and with the"
+        " known taxonomy if there is one. The adjusted Rand index (ARI) is 0 by chance and 1 for"
+        " the same groups. Normalised mutual information (NMI) rises with K even by chance."
     )
-    table = pd.DataFrame(
-        {
-            "Superclass": group.name,
-            "Nearest classes": ", ".join(group.nearest) or "none",
-            "Members": str(len(group.nearest) + len(group.others)),
+    return Panel("Agreement", caption, table=Table(shown, full, links))
+
+
+def _means(against: str, found: list[Agreement]) -> dict[str, float]:
+    if not found:
+        return {}
+    rand, nmi = fmean(each.rand for each in found), fmean(each.nmi for each in found)
+    return {f"{against}: ARI": rand, f"{against}: NMI": nmi}
+
+
+def splits_panel(source: Source) -> Panel | None:
+    figures = {
+        f"seed {ladder[0].seed}": [_sankey(source, ladder[:: -(-len(ladder) // _MAX_RUNGS)])]
+        for ladder in ladders(source.view, source.groupings)[:_MAX_SEEDS]
+    }
+    caption = (
+        "Runs that differ in K alone. A bar is a superclass, named for its first classes, and a"
+        " ribbon holds the classes that two of them share. Hover to list them."
+    )
+    return Panel("How groups split as K grows", caption, figures=figures) if figures else None
+
+
+def _sankey(source: Source, ladder: list[RunRecord]) -> Figure:
+    groupings = [source.groupings[run.id] for run in ladder]
+    classes, first = groupings[0].classes, groupings[0].nearest
+    members: dict[tuple[int, int], list[int]] = {}
+    for rung, grouping in enumerate(groupings):
+        for label, group in enumerate(grouping.nearest):
+            members.setdefault((rung, group), []).append(label)
+    places = {node: place for place, node in enumerate(members)}
+    ribbons = flows([each.nearest for each in groupings])
+
+    def colour(labels: list[int]) -> str:
+        """That of the first run's group that most of these classes are in."""
+        [(group, _)] = Counter(first[label] for label in labels).most_common(1)
+        return PALETTE[group % len(PALETTE)]
+
+    def each(describe: Callable[[list[str]], str], groups: list[list[int]]) -> list[str]:
+        return [describe([classes[label] for label in labels]) for labels in groups]
+
+    nodes, shared = list(members.values()), [ribbon.labels for ribbon in ribbons]
+    hover = {"hovertemplate": "%{customdata}<extra></extra>"}
+    trace = {
+        "type": "sankey",
+        "arrangement": "fixed",
+        "textfont": {"shadow": "none"},
+        "node": {"label": each(_brief, nodes), "customdata": each(_listed, nodes)}
+        | {"color": list(map(colour, nodes)), "pad": 14, "thickness": 12, "line": {"width": 0}}
+        | hover,
+        "link": {
+            "source": [places[ribbon.rung, ribbon.source] for ribbon in ribbons],
+            "target": [places[ribbon.rung + 1, ribbon.target] for ribbon in ribbons],
+            "value": list(map(len, shared)),
+            "color": [_pale(colour(labels)) for labels in shared],
+            "customdata": each(_listed, shared),
         }
-        for group in superclasses(hierarchy)
-    )
-    order = class_order(hierarchy)
-    count = -(-len(order) // _CLASSES_PER_FIGURE)
-    size = -(-len(order) // count)
-    figures = [
-        _map(hierarchy, order[start : start + size], size) for start in range(0, len(order), size)
+        | hover,
+    }
+    headings = [
+        {"text": f"<b>K={len(grouping.superclasses)}</b>", "x": rung / (len(ladder) - 1), "y": 1}
+        | {"xref": "paper", "yref": "paper", "yanchor": "bottom", "showarrow": False}
+        for rung, grouping in enumerate(groupings)
     ]
-    return Panel("Hierarchy", caption, figures=figures, table=table)
+    layout = {"annotations": headings, "margin": {"t": 28, "b": 14}}
+    height = 120 + 30 * len(groupings[-1].superclasses)
+    return Figure("splits", [trace], layout, height, True, min_width=380 * (len(ladder) - 1))
 
 
-def _map(hierarchy: HierarchyRecord, labels: list[int], rows: int) -> go.Figure:
-    nearest = hierarchy.history[-1].nearest
-    classes = [plain(hierarchy.classes[label]) for label in labels]
-    groups = [plain(name) for name in hierarchy.superclasses]
-    kinds = [
-        [member + (nearest[label] == k) for k, member in enumerate(hierarchy.affiliation[label])]
-        for label in labels
-    ]
-    text = [
-        [
-            f"{name} in {group}: {_KINDS[kind]}<br>similarity {value:.3f}"
-            for group, kind, value in zip(groups, row, hierarchy.similarity[label], strict=True)
-        ]
-        for name, row, label in zip(classes, kinds, labels, strict=True)
-    ]
-    figure = new_figure(
-        70 + 18 * rows,
-        xaxis={
-            "tickvals": list(range(len(groups))),
-            "ticktext": groups,
-            "side": "top",
-            "title": "superclass",
-        },
-        yaxis={
-            "tickvals": list(range(len(labels))),
-            "ticktext": classes,
-            "range": [rows - 0.5, -0.5],
-        },
+def _brief(names: list[str]) -> str:
+    more = f" +{len(names) - 2}" if len(names) > 2 else ""
+    return plain(", ".join(names[:2]), 22) + more
+
+
+def _listed(names: list[str]) -> str:
+    shown = [plain(name, 30) for name in names[:_HOVERED_NAMES]] + ["…"] * (
+        len(names) > _HOVERED_NAMES
     )
-    figure.update_xaxes(showgrid=False, showline=False, ticks="")
-    figure.update_yaxes(showgrid=False, showline=False, ticks="")
-    figure.add_heatmap(
-        z=kinds,
-        text=text,
-        zmin=0,
-        zmax=2,
-        colorscale=[[0, "#f1f3f5"], [0.5, PALE_BLUE], [1, BLUE]],
-        showscale=False,
-        xgap=2,
-        ygap=2,
-        hovertemplate="%{text}<extra></extra>",
-    )
-    return figure
+    starts = range(0, len(shown), _NAMES_IN_A_LINE)
+    return "<br>".join(", ".join(shown[start : start + _NAMES_IN_A_LINE]) for start in starts)
+
+
+def _pale(colour: str) -> str:
+    red, green, blue = bytes.fromhex(colour[1:])
+    return f"rgba({red}, {green}, {blue}, 0.28)"

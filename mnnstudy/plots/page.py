@@ -1,39 +1,51 @@
-"""The dashboard: one HTML file that needs no network."""
+"""Panels as one HTML file that needs no network."""
 
-from collections.abc import Callable, Sequence
+import base64
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
 
-from jinja2 import Environment, PackageLoader
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
 from plotly.offline import get_plotlyjs
+from pydantic_core import to_json
 
-from mnnstudy.analysis.formats import TEXT_COLUMNS
-from mnnstudy.plots.hierarchy import hierarchy_panel
-from mnnstudy.plots.panel import Panel, Source
-from mnnstudy.plots.sensitivity import sensitivity_panel
-from mnnstudy.plots.summary import ablation_panel, findings_panel, trials_panel
-from mnnstudy.spec.bundled import DEFAULT_LAYOUT
-from mnnstudy.spec.document import as_list, parse_file, read_text
-from mnnstudy.spec.outline import fields
-from mnnstudy.spec.settings import Choice
+from mnnstudy.analysis.formats import TEXT_COLUMNS, as_csv
+from mnnstudy.plots.panel import Panel
+from mnnstudy.plots.style import BLUE, GREY, ORANGE, PALE_BLUE, THEME
 
-# A panel with nothing to show returns None and is left out.
-PANELS: dict[str, Callable[[Source], Panel | None]] = {
-    "findings": findings_panel,
-    "sensitivity": sensitivity_panel,
-    "ablation": ablation_panel,
-    "hierarchy": hierarchy_panel,
-    "trials": trials_panel,
-}
+# Panels side by side, each with the place of its study among the page's, or None.
+Row = list[tuple[int | None, Panel]]
 
 
-def render_page(sources: Sequence[Source]) -> str:
-    layout = fields(parse_file(read_text(DEFAULT_LAYOUT), DEFAULT_LAYOUT), ("panels",))
-    names = [
-        Choice(tuple(PANELS)).parse(key, name) for key in layout for name in as_list(layout[key])
-    ]
-    studies = [
-        (source.view, [panel for name in names if (panel := PANELS[name](source))])
-        for source in sources
-    ]
-    templates = Environment(loader=PackageLoader(__package__), autoescape=True, trim_blocks=True)
-    page = templates.get_template("page.html")
-    return page.render(studies=studies, plotly=get_plotlyjs(), text_columns=TEXT_COLUMNS)
+@dataclass(frozen=True)
+class Page:
+    titles: Sequence[str]  # its studies' names
+    subtitle: str
+    tabs: dict[str, list[Row]]
+    data: dict[str, Any] = field(default_factory=dict)  # for the script, by the element's id
+
+
+def render(page: Page) -> str:
+    templates = Environment(
+        loader=PackageLoader(__package__),
+        autoescape=True,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        undefined=StrictUndefined,
+    )
+    templates.filters |= {"json": _json, "csv": as_csv, "base64": _base64}
+    look = {"theme": THEME, "blue": BLUE, "paleBlue": PALE_BLUE, "orange": ORANGE, "grey": GREY}
+    return templates.get_template("page.html").render(
+        page=page, look=look, plotly=get_plotlyjs(), text_columns=TEXT_COLUMNS
+    )
+
+
+def _json(value: object) -> Markup:
+    """For a script element, which only `</` and `<!--` can disturb."""
+    text = to_json(value, inf_nan_mode="null").decode()
+    return Markup(text.replace("</", "<\\/").replace("<!", "\\u003c!"))
+
+
+def _base64(content: bytes) -> str:
+    return base64.b64encode(content).decode()

@@ -1,37 +1,106 @@
 """What a panel is given, and what it gives to the page."""
 
-import html
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import pandas as pd
-import plotly.graph_objects as go
 
-from mnnstudy.analysis.view import StudyView
-from mnnstudy.store.records import HierarchyRecord
+from mnnstudy.analysis.details import Grouping, RunDetails
+from mnnstudy.analysis.display import number
+from mnnstudy.analysis.intervals import estimate
+from mnnstudy.analysis.view import StudyView, trial_label
+from mnnstudy.plots.style import plain
+from mnnstudy.spec.metrics import METRICS
+from mnnstudy.spec.settings import describe_changes
+from mnnstudy.spec.taxonomies import Taxonomy
+from mnnstudy.store.records import RunRecord
 
-# From Okabe and Ito's palette, which colour-blind readers can tell apart.
-BLUE = "#0072b2"
-ORANGE = "#d55e00"
-PALE_BLUE = "#a9d1ea"
-GREY = "#66707a"
+Trace = dict[str, Any]  # as Plotly takes it
+Runs = Sequence[RunRecord]
 
-# A small theme of our own: Plotly's would be copied into every figure on the page.
-_AXIS = {"gridcolor": "#e9ecef", "linecolor": "#c4cad0", "zeroline": False, "automargin": True}
-_THEME = {
-    "font": {"family": "system-ui, sans-serif", "size": 12, "color": "#1c2530"},
-    "xaxis": _AXIS,
-    "yaxis": _AXIS,
-    "showlegend": False,
-    "margin": {"l": 10, "r": 10, "t": 10, "b": 10},
-}
+_SWITCHED = ("val_accuracy", "test_accuracy", "gflops", "active_branches", "superclasses_per_class")
+_HOVERED_SETTINGS = 8
 
 
 @dataclass(frozen=True)
 class Source:
+    """One study, as MLflow holds it."""
+
     view: StudyView
-    hierarchy: Callable[[str], HierarchyRecord | None]  # of the MLflow run with this id
+    details: Mapping[str, RunDetails] = field(default_factory=dict)  # by the run's id
+    samples: Mapping[str, bytes] = field(default_factory=dict)  # by the data's fingerprint
+    taxonomies: Mapping[tuple[str, ...], Taxonomy] = field(default_factory=dict)  # by the classes
+    experiment: str = ""  # its id
+
+    @cached_property
+    def groupings(self) -> dict[str, Grouping]:
+        return {run: each.grouping for run, each in self.details.items() if each.grouping}
+
+    @cached_property
+    def places(self) -> dict[str, int]:
+        """The page knows a run by its place among the study's."""
+        return {run.id: place for place, run in enumerate(self.view.ordered)}
+
+    def link(self, runs: Runs) -> str:
+        return ",".join(str(self.places[run.id]) for run in runs)
+
+    def points(self, groups: Sequence[Runs], metric: str, notes: Iterable[str] = ()) -> Trace:
+        """What makes each point of a trace show its settings, and lead to its runs in MLflow."""
+        texts = [self.hover(runs, metric) for runs in groups]
+        for place, note in enumerate(notes):
+            texts[place] += f"<br>{note}"
+        links = [self.link(runs) for runs in groups]
+        return {"hovertext": texts, "hoverinfo": "text", "customdata": links}
+
+    def hover(self, runs: Runs, metric: str) -> str:
+        first, trials = runs[0], {run.trial for run in runs}
+        if len(runs) == 1:
+            name = self.view.name_of(first)
+        elif len(trials) == 1:
+            name = f"{trial_label(first, self.view.roles_of(first))}, {len(runs)} seeds"
+        else:
+            name = f"{len(runs)} runs of {len(trials)} trials"
+        shared = [
+            describe_changes({setting: first.settings[setting]}, digits=3)
+            for setting in self.view.varied
+            if setting in first.settings
+            and all(run.settings.get(setting) == first.settings[setting] for run in runs)
+        ]
+        lines = [f"<b>{plain(name, 60)}</b>", *map(plain, shared[:_HOVERED_SETTINGS])]
+        if values := [run.metrics[metric] for run in runs if metric in run.metrics]:
+            found = estimate(values)
+            half_width = found.half_width if len(trials) == 1 else math.nan
+            lines.append(
+                f"{METRICS[metric].title}: <b>{number(metric, found.mean, half_width)}</b>"
+            )
+        return "<br>".join(lines)
+
+
+@dataclass(frozen=True)
+class Figure:
+    name: str  # of its SVG file
+    data: list[Trace]
+    layout: dict[str, Any]
+    height: int = 300
+    is_wide: bool = False  # it has a row to itself
+    min_width: int = 0  # on a narrower screen it scrolls sideways
+
+
+@dataclass(frozen=True)
+class Table:
+    shown: pd.DataFrame  # text
+    full: pd.DataFrame  # what its CSV file holds
+    links: Sequence[str] = ()  # for each row, from `Source.link`
+
+
+@dataclass(frozen=True)
+class Picture:
+    png: bytes
+    title: str
+    note: str
 
 
 @dataclass(frozen=True)
@@ -39,14 +108,16 @@ class Panel:
     title: str
     caption: str = ""
     sentences: list[str] = field(default_factory=list)
-    figures: list[go.Figure] = field(default_factory=list)
-    table: pd.DataFrame | None = None
+    pictures: list[Picture] = field(default_factory=list)
+    # With more than one entry, the panel has a switch with these names.
+    figures: dict[str, list[Figure]] = field(default_factory=dict)
+    table: Table | None = None
+    explorer: str = ""  # the part of explorer.js that draws it, for the run that the reader picks
 
 
-def new_figure(height: int, **layout: Any) -> go.Figure:
-    return go.Figure(layout={"template": {"layout": _THEME}, "height": height, **layout})
-
-
-def plain(text: str) -> str:
-    """Users' text for a label, which Plotly would otherwise read as markup."""
-    return html.escape(text, quote=False)
+def by_metric(
+    source: Source, draw: Callable[[str], list[Figure]], metrics: Sequence[str] = _SWITCHED
+) -> dict[str, list[Figure]]:
+    """The figures for each metric that has any, the objectives first."""
+    names = dict.fromkeys([*source.view.objectives, *metrics])
+    return {METRICS[name].heading: figures for name in names if (figures := draw(name))}

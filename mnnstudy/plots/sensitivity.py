@@ -1,87 +1,117 @@
-"""The paper's Figure 5, with seeds and intervals: the objective against each swept setting."""
+"""The paper's Figure 5, with seeds and intervals: a metric against each swept setting."""
 
 import math
+from functools import partial
+from itertools import groupby
 
-import plotly.graph_objects as go
+from mnnstudy.analysis.display import number
+from mnnstudy.analysis.effects import CurvePoint, curves
+from mnnstudy.analysis.search import Scale
+from mnnstudy.plots.panel import Figure, Panel, Source, Trace, by_metric
+from mnnstudy.plots.style import BLUE, GREY, ORANGE, setting_axis, titled
+from mnnstudy.spec.metrics import METRICS
+from mnnstudy.store.records import Design
 
-from mnnstudy.analysis.effects import CurvePoint, is_numeric, sensitivity_curves
-from mnnstudy.plots.panel import BLUE, GREY, ORANGE, Panel, Source, new_figure, plain
-from mnnstudy.spec.metrics import METRICS, Metric
-from mnnstudy.spec.settings import describe_changes
-
-_SYMBOLS = {"gamma": "γ", "lambda": "λ"}
-_LOG_RATIO = 20  # values that span more than this factor get a log axis
+_BAND = "rgba(0, 114, 178, 0.14)"
 
 
 def sensitivity_panel(source: Source) -> Panel | None:
-    objective = source.view.objectives[0]
-    curves = sensitivity_curves(source.view, objective)
-    figures = [
-        _figure(name, points, METRICS[objective])
-        for name, points in curves.items()
-        if any(point.by_seed for point in points)
-    ]
-    if not figures:
-        return None
-    limits = _limits([point for points in curves.values() for point in points], METRICS[objective])
-    for figure in figures:
-        figure.update_yaxes(range=limits)
     caption = (
         "One setting at a time, the others at base, all on one scale. Grey dots are seeds, the line"
-        " is their mean with its 95% interval, and the orange diamond is the base."
+        " is their mean, the band is its 95% interval, and the orange diamond is the base."
     )
-    return Panel("Sensitivity", caption, figures=figures)
+    figures = by_metric(source, partial(curve_figures, source, "sensitivity"))
+    return Panel("Sensitivity", caption, figures=figures) if figures else None
 
 
-def _figure(name: str, points: list[CurvePoint], metric: Metric) -> go.Figure:
-    numeric = is_numeric(points)
-    labels = [plain(describe_changes({name: point.value}).partition("=")[2]) for point in points]
-    places = [float(point.value or 0) for point in points] if numeric else list(range(len(points)))
-    is_log = numeric and places[0] > 0 and places[-1] / places[0] > _LOG_RATIO
-    axis = {"type": "log" if is_log else "linear", "tickvals": places, "ticktext": labels}
-    figure = new_figure(
-        300, xaxis=axis | {"title": _SYMBOLS.get(name, name)}, yaxis={"title": metric.title}
-    )
+def curve_figures(source: Source, design: Design, metric: str) -> list[Figure]:
+    drawn = {
+        name: [point for point in points if point.runs]
+        for name, points in curves(source.view, design, metric).items()
+        if any(point.runs for point in points)
+    }
+    every = [point for points in drawn.values() for point in points]
+    return [_figure(source, *curve, metric, _limits(every, metric)) for curve in drawn.items()]
+
+
+def _figure(
+    source: Source, name: str, points: list[CurvePoint], metric: str, limits: list[float]
+) -> Figure:
+    factor, scale = METRICS[metric].scale, Scale.of([point.value for point in points])
+    places = scale.places([point.value for point in points])
     seeds = [
-        (place, metric.scale * value, f"{name}={label} seed={seed}")
-        for place, label, point in zip(places, labels, points, strict=True)
-        for seed, value in point.by_seed.items()
+        (place, run) for place, point in zip(places, points, strict=True) for run in point.runs
     ]
-    hover = f"%{{text}}<br>%{{y:{metric.format}}}<extra></extra>"
-    figure.add_scatter(
-        x=places,
-        y=[metric.scale * point.estimate.mean for point in points],
-        error_y={
-            "array": [metric.scale * point.estimate.half_width for point in points],
-            "color": "rgba(0, 114, 178, 0.45)",
-            "thickness": 1.5,
-        },
-        text=[
-            f"{name}={label}, mean of {len(each.by_seed)}"
-            for label, each in zip(labels, points, strict=True)
-        ],
-        mode="lines+markers" if numeric else "markers",
-        line={"color": BLUE},
-        marker={
+    # A seed near its mean takes the pointer from it, so it tells the mean too.
+    beside = (
+        f"mean: {number(metric, point.estimate.mean, point.estimate.half_width)}"
+        for point in points
+        for _ in point.runs
+    )
+    dots = {
+        "x": [place for place, _ in seeds],
+        "y": [factor * run.metrics[metric] for _, run in seeds],
+        "mode": "markers",
+        "marker": {"color": GREY, "size": 6, "opacity": 0.7},
+    } | source.points([[run] for _, run in seeds], metric, beside)
+    means = {
+        "name": "mean",
+        "x": places,
+        "y": [factor * point.estimate.mean for point in points],
+        "mode": "lines+markers" if scale.is_numeric else "markers",
+        "line": {"color": BLUE},
+        "marker": {
             "color": [ORANGE if point.is_base else BLUE for point in points],
             "symbol": ["diamond" if point.is_base else "circle" for point in points],
             "size": [13 if point.is_base else 8 for point in points],
             "opacity": 1,
+            "line": {"width": 0},
         },
-        hovertemplate=hover,
-    )
-    x, y, text = zip(*seeds, strict=True)
-    marker = {"color": GREY, "size": 5, "opacity": 0.7}
-    figure.add_scatter(x=x, y=y, text=text, mode="markers", marker=marker, hovertemplate=hover)
-    return figure
+    } | source.points([point.runs for point in points], metric)
+    layout = {
+        "xaxis": setting_axis(name, scale),
+        "yaxis": titled(METRICS[metric].title, range=limits),
+    }
+    bands = _bands(places, points, factor, scale.is_numeric)
+    return Figure(f"{name}-{metric}", [*bands, dots, means], layout)
 
 
-def _limits(points: list[CurvePoint], metric: Metric) -> list[float]:
-    """Room for every seed and interval. Two seeds can give an interval past what is possible."""
-    values = [value for point in points for value in point.by_seed.values()]
-    for found in (point.estimate for point in points):
-        if not math.isnan(found.half_width):
-            values += [found.mean - found.half_width, found.mean + found.half_width]
-    low, high = max(0, min(values)), min(max(values), 1 if metric.scale == 100 else math.inf)
-    margin = 0.06 * (high - low) or 0.01 * high
-    return [metric.scale * (low - margin), metric.scale * (high + margin)]
+def _bands(
+    places: list[float], points: list[CurvePoint], factor: float, joined: bool
+) -> list[Trace]:
+    """A band along each stretch of values that have an interval. A lone value gets a bar."""
+    pairs = [(place, point.estimate) for place, point in zip(places, points, strict=True)]
+    traces = []
+    for (lacks, _), group in groupby(
+        pairs, lambda pair: (math.isnan(pair[1].half_width), joined or pair[0])
+    ):
+        xs, found = zip(*group, strict=True)
+        upper, lower = (
+            [factor * (each.mean + sign * each.half_width) for each in found] for sign in (1, -1)
+        )
+        outline = {"x": [*xs, *xs[::-1]], "y": upper + lower[::-1], "mode": "lines"}
+        look = {"color": _BAND, "width": 0 if len(xs) > 1 else 14}
+        if not lacks:
+            filled = {"fill": "toself", "fillcolor": _BAND, "line": look, "hoverinfo": "skip"}
+            traces.append({"name": "interval"} | outline | filled)
+    return traces
+
+
+def _limits(points: list[CurvePoint], metric: str) -> list[float]:
+    """Room for every seed, and for intervals as far as the seeds' own spread beyond them.
+
+    Two seeds give intervals so wide that showing them whole would flatten the curves.
+    """
+    values = [run.metrics[metric] for point in points for run in point.runs]
+    spread = max(values) - min(values)
+    ends = [
+        point.estimate.mean + sign * point.estimate.half_width
+        for point in points
+        for sign in (1, -1)
+        if not math.isnan(point.estimate.half_width)
+    ]
+    ceiling = 1 if METRICS[metric].scale == 100 else math.inf
+    low = max(min(values + ends), min(values) - spread, 0)
+    high = min(max(values + ends), max(values) + spread, ceiling)
+    margin = 0.06 * (high - low) or 0.01 * high or 1
+    return [METRICS[metric].scale * end for end in (low - margin, high + margin)]

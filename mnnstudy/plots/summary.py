@@ -1,30 +1,63 @@
 """The panels that are sentences and tables."""
 
+import pandas as pd
+
 from mnnstudy.analysis.display import readable
 from mnnstudy.analysis.findings import findings
-from mnnstudy.analysis.tables import ablation_table, trials_table
-from mnnstudy.plots.panel import Panel, Source
+from mnnstudy.analysis.hierarchy import collapse
+from mnnstudy.analysis.tables import trials_table
+from mnnstudy.analysis.trials import summaries
+from mnnstudy.plots.panel import Panel, Source, Table
+from mnnstudy.store.records import RunRecord
 
 
 def findings_panel(source: Source) -> Panel:
     return Panel("Findings", sentences=findings(source.view))
 
 
-def ablation_panel(source: Source) -> Panel | None:
-    view = source.view
-    table = ablation_table(view, view.objectives[0])
-    if not any(role.design == "arms" for role in view.roles) or table.empty:
-        return None
-    caption = "Means over seeds ± half the 95% interval. Differences from base are paired by seed."
-    return Panel("Ablation", caption, table=readable(table, "ablation", view.objectives))
-
-
 def trials_panel(source: Source) -> Panel | None:
     view = source.view
     if not view.records:
         return None
-    table = readable(trials_table(view, view.objectives[0]), "trials", view.objectives)
+    full = trials_table(view, view.objectives[0])
+    links = [source.link(trial.runs) for trial in summaries(view)]
     caption = (
-        "Active is the number of branches that answer for an image, and GFLOPs what they cost."
+        "Means over finished seeds ± half the 95% interval. Active is the number of branches that"
+        " answer for an image, and GFLOPs what they cost."
     )
-    return Panel("Trials", caption, table=table)
+    return Panel(
+        "Trials", caption, table=Table(readable(full, "trials", view.objectives), full, links)
+    )
+
+
+def runs_panel(source: Source) -> Panel | None:
+    view = source.view
+    if not view.records:
+        return None
+    links = [source.link([run]) for run in view.ordered]
+    return Panel(
+        "Runs", table=Table(readable(view.runs, "runs", view.objectives), view.runs, links)
+    )
+
+
+def setbacks_panel(source: Source) -> Panel | None:
+    ended = [run for run in source.view.ordered if run.state in ("diverged", "failed")]
+    table = _reasons(source, [(run, run.reason or "") for run in ended])
+    return Panel("Runs that failed or diverged", table=table) if table else None
+
+
+def collapses_panel(source: Source) -> Panel | None:
+    faults = [(run, fault) for run in source.view.ordered if (fault := collapse(run))]
+    caption = (
+        "Their branches no longer divide the classes between them. With every class in every"
+        " branch, lower γ or set overlap. With empty branches, lower K or raise anchor."
+    )
+    table = _reasons(source, faults)
+    return Panel("⚠ Collapsed hierarchies", caption, table=table) if table else None
+
+
+def _reasons(source: Source, rows: list[tuple[RunRecord, str]]) -> Table | None:
+    text = pd.DataFrame(
+        {"Run": source.view.name_of(run), "State": run.state, "Why": why} for run, why in rows
+    )
+    return Table(text, text, [source.link([run]) for run, _ in rows]) if rows else None

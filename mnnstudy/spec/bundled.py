@@ -7,4 +7,4 @@ _PACKAGE = Path(__file__).resolve().parents[1]
 _ROOT = _PACKAGE if (_PACKAGE / "studies").is_dir() else _PACKAGE.parent
 
 STUDIES = {path.stem: path for path in sorted((_ROOT / "studies").glob("*.yaml"))}
-DEFAULT_LAYOUT = _ROOT / "dashboards" / "default.yaml"
+LAYOUTS = {path.stem: path for path in sorted((_ROOT / "dashboards").glob("*.yaml"))}

@@ -1,4 +1,4 @@
-"""The final metrics of a run."""
+"""The metrics of a run: those at its end, and those of each epoch."""
 
 import math
 from dataclasses import dataclass
@@ -39,4 +39,14 @@ METRICS = {
     "classes_per_superclass": Metric("classes per superclass", "Group size", ".1f"),
     "empty_branches": Metric("empty branches", "Empty", ".1f"),
     "seconds": Metric("seconds", "Seconds", ".1f"),
+}
+
+# What the dashboard draws epoch by epoch.
+CURVES = {
+    "val_accuracy": METRICS["val_accuracy"],
+    "train_accuracy": Metric("training accuracy (%)", "Train %", scale=100),
+    "val_loss": METRICS["val_loss"],
+    "loss": Metric("training loss", "Loss", ".3f"),
+    "active_branches": METRICS["active_branches"],
+    "superclasses_per_class": METRICS["superclasses_per_class"],
 }

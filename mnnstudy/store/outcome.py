@@ -16,14 +16,19 @@ class Outcome:
     reason: str | None = None
 
 
-def missing_stages(store: Store, stages: Sequence[Stage]) -> Sequence[Stage]:
-    """The stages of a run that are yet to be trained. The first of them can start now."""
+def missing_stages(
+    store: Store, stages: Sequence[Stage], with_weights: bool = False
+) -> Sequence[Stage]:
+    """The stages of a run that are yet to be trained. The first of them can start now.
+
+    `with_weights` asks for the run's network, where otherwise its results are enough.
+    """
     for position, stage in reversed(list(enumerate(stages))):
         if store.weights(stage.key).exists():
             return stages[position + 1 :]
         # A stage whose weights were freed still has its result, but cannot be a parent.
         record = store.stage(stage.key)
-        if record and (stage is stages[-1] or record.state == "diverged"):
+        if record and ((stage is stages[-1] and not with_weights) or record.state == "diverged"):
             return ()
     return stages
 

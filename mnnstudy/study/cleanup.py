@@ -12,7 +12,7 @@ from mnnstudy.spec.study import StudySpec
 from mnnstudy.store.files import DRAFTS
 from mnnstudy.store.records import RunRecord
 from mnnstudy.store.store import WEIGHTS, Store
-from mnnstudy.study.locate import StudyRef, study_name
+from mnnstudy.study.locate import Catalogue, StudyRef
 from mnnstudy.study.reading import read_view
 
 _RECENT_SECONDS = 3600  # a younger file that no study knows may belong to a `train` that is running
@@ -38,7 +38,7 @@ def gc(*studies: StudyRef, store: str | Path | None = None, delete: bool = False
     and any stage that one of these shares. Nothing is deleted unless `delete` is set.
     """
     opened = Store.open(store)
-    names = [study_name(opened, study) for study in studies] or opened.study_names()
+    names = [Catalogue.of(opened).name(study) for study in studies] or opened.study_names()
     idle = [name for name in names if not opened.study(name).is_claimed()]
     views = _views(opened)
     found = [*_weights(opened, views, idle), *_checkpoints(opened, views, idle)]

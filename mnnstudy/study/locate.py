@@ -2,7 +2,9 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 from mnnstudy.errors import UserError, suggestion
 from mnnstudy.spec.bundled import STUDIES
@@ -22,29 +24,38 @@ def study_file(study: StudyRef) -> Path:
     raise UserError(f"'{study}' is neither a study file nor a bundled study. {hint}")
 
 
-def study_name(store: Store, study: StudyRef, overrides: Sequence[str] = ()) -> str:
-    """The name of a study that the store holds, given as that name or as the file that made it."""
-    stored = store.study_names()
-    name = str(study)
-    is_file = Path(study).expanduser().is_file()
-    if is_file or (name in STUDIES and (overrides or name not in stored)):
-        name = load_study(study_file(study), overrides).name
-    elif overrides:
-        raise UserError(f"'{overrides[0]}' applies to a study file, and '{study}' is not one.")
-    if name not in stored:
-        hint = suggestion(name, stored) if stored else "Run it first, or check --store."
-        raise UserError(f"{store.root} has no study '{name}'. {hint}")
-    return name
+@dataclass(frozen=True)
+class Catalogue:
+    """The studies that a store or an MLflow server holds."""
 
+    place: str
+    held: list[str]
 
-def study_names(store: Store, arguments: Sequence[StudyRef]) -> list[str]:
-    """Several studies, among which any `key=value` is an override for them all."""
-    stored = store.study_names()
-    overrides = [
-        str(each)
-        for each in arguments
-        if "=" in str(each) and each not in stored and not os.path.isfile(each)  # noqa: PTH113
-    ]
-    if not (studies := [each for each in arguments if each not in overrides]):
-        raise UserError(f"Name a study. {suggestion('', stored) if stored else ''}".strip())
-    return list(dict.fromkeys(study_name(store, study, overrides) for study in studies))
+    @classmethod
+    def of(cls, store: Store) -> Self:
+        return cls(str(store.root), store.study_names())
+
+    def name(self, study: StudyRef, overrides: Sequence[str] = ()) -> str:
+        """The name of one of them, given as that name or as the file that made it."""
+        name = str(study)
+        is_file = Path(study).expanduser().is_file()
+        if is_file or (name in STUDIES and (overrides or name not in self.held)):
+            name = load_study(study_file(study), overrides).name
+        elif overrides:
+            raise UserError(f"'{overrides[0]}' applies to a study file, and '{study}' is not one.")
+        if name not in self.held:
+            hint = suggestion(name, self.held) if self.held else "Run it first, or check --store."
+            raise UserError(f"{self.place} has no study '{name}'. {hint}")
+        return name
+
+    def names(self, arguments: Sequence[StudyRef]) -> list[str]:
+        """Several studies, among which any `key=value` is an override for them all."""
+        overrides = [
+            str(each)
+            for each in arguments
+            if "=" in str(each) and each not in self.held and not os.path.isfile(each)  # noqa: PTH113
+        ]
+        if not (studies := [each for each in arguments if each not in overrides]):
+            hint = suggestion("", self.held) if self.held else ""
+            raise UserError(f"Name a study. {hint}".strip())
+        return list(dict.fromkeys(self.name(study, overrides) for study in studies))

@@ -9,16 +9,16 @@ from pathlib import Path
 import pandas as pd
 from ruamel.yaml import YAML
 
-from mnnstudy.analysis.tables import STUDY_TABLES, methods_table
+from mnnstudy.analysis.tables import STUDY_TABLES, default_metric, methods_table
 from mnnstudy.analysis.trials import best_trials
-from mnnstudy.analysis.view import StudyView, run_name
+from mnnstudy.analysis.view import StudyView
 from mnnstudy.errors import UserError, suggestion
 from mnnstudy.spec.metrics import METRICS
 from mnnstudy.spec.settings import PER_STAGE
 from mnnstudy.store.records import RunRecord
 from mnnstudy.store.stage import stage_name
 from mnnstudy.store.store import Store
-from mnnstudy.study.locate import StudyRef, study_name, study_names
+from mnnstudy.study.locate import Catalogue, StudyRef
 
 
 def read_view(store: Store, name: str) -> StudyView:
@@ -32,7 +32,7 @@ def read_view(store: Store, name: str) -> StudyView:
 
 def read_views(studies: Sequence[StudyRef], store: str | Path | None) -> list[StudyView]:
     opened = Store.open(store)
-    return [read_view(opened, name) for name in study_names(opened, studies)]
+    return [read_view(opened, name) for name in Catalogue.of(opened).names(studies)]
 
 
 def results(
@@ -41,9 +41,10 @@ def results(
     metric: str | None = None,
     store: str | Path | None = None,
 ) -> pd.DataFrame:
-    """A table of one or more studies: `trials`, `runs`, `effects`, `ablation` or `methods`.
+    """A table of one or more studies: `trials`, `runs`, `effects`, `ablation`, `methods` or `cost`.
 
-    `metric` is what the last three compare: the objective, or for `methods` test accuracy.
+    `metric` is what `effects`, `ablation` and `methods` compare: the objective, or for
+    `methods` test accuracy.
     """
     return results_of(read_views(studies, store), table, metric)
 
@@ -53,8 +54,7 @@ def results_of(views: Sequence[StudyView], table: str, metric: str | None) -> pd
         if word not in known:
             raise UserError(f"'{word}' is not known. {suggestion(word, known)}")
     if table == "methods":
-        tested = any("test_accuracy" in run.metrics for view in views for run in view.records)
-        return methods_table(views, metric or ("test_accuracy" if tested else "val_accuracy"))
+        return methods_table(views, metric or default_metric(views))
     tables = {view.name: STUDY_TABLES[table](view, metric or view.objectives[0]) for view in views}
     if len(views) == 1:
         return tables[views[0].name]
@@ -74,11 +74,11 @@ def status(*studies: StudyRef, store: str | Path | None = None) -> list[Status]:
     """Where these studies stand, or with none named, every study in the store."""
     opened = Store.open(store)
     found = []
-    for name in study_names(opened, studies) if studies else opened.study_names():
+    for name in Catalogue.of(opened).names(studies) if studies else opened.study_names():
         view = read_view(opened, name)
         remarks = [
             (
-                run_name(run, view.roles_of(run)),
+                view.name_of(run),
                 str(run.state),
                 run.reason or _position(opened, run),
             )
@@ -100,7 +100,7 @@ def _position(store: Store, run: RunRecord) -> str:
 def best(study: StudyRef, *overrides: str, store: str | Path | None = None) -> str:
     """The best trial as the text of a study file. The rest of a Pareto front become its arms."""
     opened = Store.open(store)
-    view = read_view(opened, study_name(opened, study, overrides))
+    view = read_view(opened, Catalogue.of(opened).name(study, overrides))
     if not (trials := best_trials(view)):
         raise UserError(f"No trial of '{view.name}' has finished cleanly, so none is best.")
     # Each stage's own value is there, so the shorthand for all stages adds nothing.

@@ -1,37 +1,159 @@
 """A study's dashboard, built from MLflow alone."""
 
-from collections.abc import Sequence
-from functools import partial
+import json
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from mlflow.exceptions import MlflowException
 
 from mnnstudy.errors import UserError
-from mnnstudy.plots.page import render_page
+from mnnstudy.plots.dashboard import dashboard_page
+from mnnstudy.plots.layout import read_layout
+from mnnstudy.plots.page import Page, render
 from mnnstudy.plots.panel import Source
+from mnnstudy.spec.digest import digest
+from mnnstudy.spec.taxonomies import Taxonomy, known_taxonomy, read_taxonomy
+from mnnstudy.store.files import write_text
 from mnnstudy.store.store import Store
-from mnnstudy.study.locate import StudyRef, study_names
-from mnnstudy.tracking.client import connect, without_secrets
-from mnnstudy.tracking.reader import read_hierarchy, read_study
+from mnnstudy.study.locate import Catalogue, StudyRef
+from mnnstudy.tracking import names
+from mnnstudy.tracking.client import connect, server_uri, ui_address, without_secrets
+from mnnstudy.tracking.reader import StudyReader, logged_studies
+from mnnstudy.tracking.summary import Summary
+
+_WATCH_SECONDS = 3
+
+
+class MlflowUnreadableError(UserError):
+    """MLflow did not answer, or refused."""
+
+
+@contextmanager
+def _reading() -> Iterator[None]:
+    try:
+        yield
+    except MlflowException as error:
+        problem = without_secrets(error.message)
+        raise MlflowUnreadableError(f"Could not read MLflow: {problem}") from None
+
+
+class Dashboard:
+    def __init__(
+        self,
+        studies: Sequence[StudyRef],
+        store: Store,
+        output: str | Path | None = None,
+        layout: str | Path = "default",
+        taxonomy: str | Path | None = None,
+        mlflow_url: str | None = None,
+    ) -> None:
+        self._layout = read_layout(layout)
+        self._taxonomy = Path(taxonomy).expanduser() if taxonomy else None
+        self._mlflow_url = (mlflow_url or ui_address()).rstrip("/")
+        if not self._mlflow_url.startswith(("http://", "https://")):
+            raise UserError("The MLflow UI's address should begin with http:// or https://.")
+        if not server_uri():  # before a database is made where there is no store
+            Catalogue.of(store).names(studies)
+        with _reading():
+            self.client = connect(store)
+            found = Catalogue("MLflow", logged_studies(self.client)).names(studies)
+            self.readers = [StudyReader(self.client, name) for name in found]
+        self.path = Path(output).expanduser().resolve() if output else _usual_path(store, found)
+
+    @property
+    def version(self) -> str:
+        return digest([reader.version for reader in self.readers], self._mlflow_url)
+
+    def write(self) -> None:
+        write_text(self.path, render(self._page()))
+
+    def watch(self, note: Callable[[str], None]) -> None:
+        """Write the page whenever MLflow changes, until interrupted. An open page follows."""
+        signal = self.path.with_name(f"{self.path.name}.version.js")
+        page = written = None
+        try:
+            while True:
+                try:
+                    if written != self.version:
+                        page, written = self._page(), self.version
+                        following = {"watch": {"file": signal.name, "version": written}}
+                        write_text(self.path, render(replace(page, data=page.data | following)))
+                        write_text(signal, f"window.dashboardVersion = {json.dumps(written)};")
+                        note(f"{time.strftime('%X')} {page.subtitle.partition('. ')[0]}")
+                    time.sleep(_WATCH_SECONDS)
+                    with _reading():
+                        for reader in self.readers:
+                            reader.refresh()
+                except MlflowUnreadableError as error:
+                    note(f"{error} Trying again.")
+                    time.sleep(_WATCH_SECONDS)
+        finally:
+            if page:
+                write_text(self.path, render(page))
+            signal.unlink(missing_ok=True)
+
+    def _page(self) -> Page:
+        with _reading():
+            sources = [
+                Source(each.view(), each.details(), each.samples(), experiment=each.experiment)
+                for each in self.readers
+            ]
+        classes = {each.classes for source in sources for each in source.groupings.values()}
+        taxonomies = _taxonomies(classes, self._taxonomy)
+        sources = [replace(source, taxonomies=taxonomies) for source in sources]
+        return dashboard_page(sources, self._layout, self._mlflow_url)
 
 
 def dashboard(
-    *studies: StudyRef, output: str | Path | None = None, store: str | Path | None = None
+    *studies: StudyRef,
+    output: str | Path | None = None,
+    layout: str | Path = "default",
+    taxonomy: str | Path | None = None,
+    mlflow_url: str | None = None,
+    store: str | Path | None = None,
 ) -> Path:
-    """Write one self-contained page for these studies, and return its path."""
-    opened = Store.open(store)
-    return write_dashboard(opened, study_names(opened, studies), output)
+    """Write one self-contained page for these studies, and return its path.
+
+    `layout` is a layout file or a bundled one's name, `taxonomy` a file of groups to compare the
+    hierarchies with, and `mlflow_url` where the page's links lead.
+    """
+    page = Dashboard(studies, Store.open(store), output, layout, taxonomy, mlflow_url)
+    page.write()
+    return page.path
 
 
-def write_dashboard(store: Store, names: Sequence[str], output: str | Path | None = None) -> Path:
-    usual = store.study(names[0]).dashboard if len(names) == 1 else store.root / "dashboard.html"
-    path = Path(output).expanduser().resolve() if output else usual
-    try:
-        client = connect(store)
-        hierarchy = partial(read_hierarchy, client)
-        page = render_page([Source(read_study(client, name), hierarchy) for name in names])
-    except MlflowException as error:
-        raise UserError(f"Could not read MLflow: {without_secrets(error.message)}") from None
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(page, encoding="utf-8")
-    return path
+def publish_dashboard(store: Store, name: str) -> Path:
+    """For the study's driver: bring its dashboard up to date, here and in its summary run."""
+    page = Dashboard([name], store)
+    with _reading():
+        summary = Summary(page.client, page.readers[0].experiment)
+        if not (page.path.exists() and summary.holds(names.DASHBOARD_FILE, page.version)):
+            page.write()
+            summary.put(names.DASHBOARD_FILE, page.version, page.path.read_bytes)
+    return page.path
+
+
+def _usual_path(store: Store, found: Sequence[str]) -> Path:
+    if set(found) <= set(store.study_names()):
+        return store.study(found[0]).dashboard if len(found) == 1 else store.root / "dashboard.html"
+    return Path("dashboard.html").resolve()
+
+
+def _taxonomies(
+    class_lists: set[tuple[str, ...]], file: Path | None
+) -> dict[tuple[str, ...], Taxonomy]:
+    """A user's file need fit only one of the data sets."""
+    found = {classes: known for classes in class_lists if (known := known_taxonomy(classes))}
+    errors = []
+    for classes in sorted(class_lists) if file else ():
+        assert file is not None
+        try:
+            found[classes] = read_taxonomy(file, classes)
+        except UserError as error:
+            errors.append(error)
+    if errors and len(errors) == len(class_lists):
+        raise errors[0]
+    return found

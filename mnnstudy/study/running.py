@@ -20,7 +20,7 @@ from mnnstudy.study.ledger import Ledger
 from mnnstudy.study.locate import StudyRef
 from mnnstudy.study.logs import logging_to
 from mnnstudy.study.observer import Observer
-from mnnstudy.study.report import write_dashboard
+from mnnstudy.study.report import publish_dashboard
 
 _MLFLOW_PATIENCE = 30  # seconds without a successful write, at the end of a study
 _MLFLOW_PATIENCE_WHEN_STOPPING = 6
@@ -91,7 +91,7 @@ def _run(definition: Definition, allocation: Allocation, observer: Observer) -> 
         view=ledger.view(),
         stages_trained=driver.stages_trained,
         runs_failed=sum(run.state == "failed" for run in driver.schedule.ended.values()),
-        dashboard=None if behind else write_dashboard(definition.store, [manifest.name]),
+        dashboard=None if behind else publish_dashboard(definition.store, manifest.name),
         log=definition.folder.log,
     )
 

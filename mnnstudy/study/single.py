@@ -22,7 +22,8 @@ def train(
 ) -> dict[str, Any]:
     """Train one run, given as `"dataset=digits", "K=3", "seed=1"`; return its state and metrics.
 
-    Stages that the store already holds are not trained again.
+    Stages that the store already holds are not trained again. `predict` and its like take the
+    returned `stage` in place of a study.
     """
     observer = observer or Observer()
     given, seed = _parse(settings)
@@ -41,9 +42,9 @@ def train(
         torch.set_num_threads(threads)
     gpus = find_gpus()
     stages = stages_of(trial, seed, gpus.precision)
-    if not missing_stages(opened, stages):
+    if not missing_stages(opened, stages, with_weights=True):
         observer.note("The store holds this run already.")
-    while missing := missing_stages(opened, stages):
+    while missing := missing_stages(opened, stages, with_weights=True):
         stage = missing[0]
         observer.stage_started(stage, "")
         for epoch in execute(stage, opened, engine_for(gpus.count > 0, gpus.precision)):
@@ -51,7 +52,7 @@ def train(
         observer.stage_ended(stage)
     ending = outcome(opened, stages)
     return {"state": ending.state} | (
-        {"reason": ending.reason} if ending.reason else ending.metrics
+        {"reason": ending.reason} if ending.reason else ending.metrics | {"stage": stages[-1].key}
     )
 
 

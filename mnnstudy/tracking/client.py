@@ -19,11 +19,23 @@ from mnnstudy.spec.digest import digest
 from mnnstudy.store.files import new_file
 from mnnstudy.store.store import Store
 
+UI_HOST = "127.0.0.1"
+UI_PORT = 5000
+_CREDENTIALS = r"://[^/\s]*@"
+
 logging.getLogger("mlflow").setLevel(logging.WARNING)
 
 
 def server_uri() -> str | None:
     return os.environ.get("MLFLOW_TRACKING_URI") or None
+
+
+def ui_address() -> str:
+    """Where people open MLflow: the server without its password, or else `mnnstudy ui`."""
+    uri = server_uri() or ""
+    if not uri.startswith(("http://", "https://")):
+        return f"http://{UI_HOST}:{UI_PORT}"
+    return re.sub(_CREDENTIALS, "://", uri)
 
 
 def embedded_uri(store: Store) -> str:
@@ -54,7 +66,7 @@ def artifact_location(store: Store, study: str) -> str | None:
 
 
 def without_secrets(text: str) -> str:
-    return re.sub(r"://[^/\s]*@", "://***@", text)
+    return re.sub(_CREDENTIALS, "://***@", text)
 
 
 def _create(store: Store) -> None:

@@ -8,14 +8,19 @@ from typing import NoReturn
 
 from mnnstudy.errors import UserError
 from mnnstudy.store.store import Store
-from mnnstudy.tracking.client import connect_embedded, embedded_uri
-
-HOST = "127.0.0.1"
+from mnnstudy.tracking.client import UI_HOST, connect_embedded, embedded_uri
 
 
-def address(port: int) -> str:
-    """Of the list of studies, in the UI's view for model training."""
-    return f"http://{HOST}:{port}/#/experiments?workflowType=machine_learning"
+def addresses(store: Store, port: int) -> dict[str, str]:
+    """Of each study's runs. MLflow's own front page leads to its view for language models."""
+    client = connect_embedded(store)
+    found = {name: client.get_experiment_by_name(name) for name in store.study_names()}
+    view = "runs?workflowType=machine_learning"
+    return {
+        name: f"http://{UI_HOST}:{port}/#/experiments/{experiment.experiment_id}/{view}"
+        for name, experiment in found.items()
+        if experiment
+    }
 
 
 def log_of(store: Store) -> Path:
@@ -24,24 +29,27 @@ def log_of(store: Store) -> Path:
 
 def require_free(port: int) -> None:
     try:
-        socket.create_server((HOST, port)).close()
+        socket.create_server((UI_HOST, port)).close()
     except OSError as error:
         raise UserError(f"Cannot use port {port}: {error.strerror}. Try another --port.") from None
 
 
 def become_server(store: Store, port: int) -> NoReturn:
     """Replace this process with MLflow's server, so that signals reach it directly."""
-    connect_embedded(store)
     options = {
         "--backend-store-uri": embedded_uri(store),
         "--artifacts-destination": store.mlflow_artifacts.as_uri(),
-        "--host": HOST,
+        "--host": UI_HOST,
         "--port": str(port),
         "--workers": "1",
         "--uvicorn-opts": "--log-level warning",
     }
     # One worker and no job runner, which start sooner and take far less memory than the defaults.
-    lean = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", "MLFLOW_LOGGING_LEVEL": "WARNING"}
+    lean = {
+        "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
+        "MLFLOW_ENABLE_AI_GATEWAY": "false",
+        "MLFLOW_LOGGING_LEVEL": "WARNING",
+    }
     arguments = [word for option in options.items() for word in option]
     command = [sys.executable, "-P", "-m", "mlflow", "server", *arguments]
     # Its side features print pages of tracebacks while the UI itself works.

@@ -5,19 +5,27 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain
+from pathlib import PurePath
 
 from mlflow import MlflowClient
-from mlflow.entities import Metric, Param, Run, RunTag
+from mlflow.entities import Dataset, DatasetInput, Metric, Param, Run, RunTag
 from mlflow.utils.validation import MAX_METRICS_PER_BATCH
 
-from mnnstudy.analysis.view import arm_of, run_name
+from mnnstudy.analysis.details import Curves
+from mnnstudy.analysis.view import arm_of, run_name, trial_label
+from mnnstudy.data.cache import DataCache
+from mnnstudy.data.pictures import class_sheet
 from mnnstudy.spec.digest import digest
+from mnnstudy.spec.metrics import CURVES
+from mnnstudy.spec.text import printable
 from mnnstudy.store.records import Epoch, Role, RunRecord, StudyRecord
 from mnnstudy.store.stage import stage_name
 from mnnstudy.store.store import Store
 from mnnstudy.tracking import names
+from mnnstudy.tracking.artifacts import run_files
 from mnnstudy.tracking.client import artifact_location, connect
 from mnnstudy.tracking.reader import all_runs
+from mnnstudy.tracking.summary import Summary, log_files
 
 _STATUS = {
     "pending": "SCHEDULED",
@@ -45,6 +53,38 @@ class _Known:
     points: set[tuple[str, int]]
 
 
+@dataclass(frozen=True)
+class _Progress:
+    """What the store holds of a run's training."""
+
+    epochs: dict[str, list[Epoch]]  # by the stage's name
+    hardware: str
+
+    def points(self) -> Iterator[Metric]:
+        done = 0
+        for stage, epochs in self.epochs.items():
+            for epoch in epochs:
+                when, values = round(1000 * epoch.time), epoch.metrics
+                for name, value in values.items():
+                    yield Metric(f"{stage}/{name}", value, when, epoch.number)
+                # Methods have different stages, and these let MLflow draw them on one chart.
+                for name in ("val_accuracy", "val_loss"):
+                    key = f"{names.WHOLE_RUN}/{name}"
+                    yield Metric(key, values[name], when, done + epoch.number)
+            done += len(epochs)
+
+    def curves(self) -> Curves:
+        return {
+            stage: {
+                name: [epoch.metrics[name] for epoch in epochs]
+                for name in CURVES
+                if name in epochs[0].metrics
+            }
+            for stage, epochs in self.epochs.items()
+            if epochs
+        }
+
+
 class Writer:
     """After any error, make a new one: it finds out afresh what MLflow holds."""
 
@@ -52,6 +92,9 @@ class Writer:
         self._store = store
         self._client = connect(store)
         self._experiment = _experiment(self._client, store, study)
+        self._summary = Summary(self._client, self._experiment)
+        text = _study_text(study)
+        self._summary.put(names.STUDY_FILE, digest(text), text.encode)
         self._known = {
             run.data.tags[names.RUN_TAG]: _known(run)
             for run in all_runs(self._client, self._experiment)
@@ -67,27 +110,35 @@ class Writer:
         if known is None and run.state == "pending":
             return None
         if known is None:
-            created = self._client.create_run(self._experiment, tags=tags, run_name=_name(entry))
+            first = tags | {names.DETAILS_TAG: "false"}
+            created = self._client.create_run(self._experiment, tags=first, run_name=_name(entry))
             known = self._known[run.id] = _known(created)
 
+        self._log_samples(run.data)
         written = digest(tags, run.metrics)
         changed = known.tags.get(names.WRITTEN_TAG) != written
         if changed or run.state == "running":
-            self._log_metrics(known, run)
+            progress = self._progress(run)
+            self._log_metrics(known, run, progress)
         if changed:
-            self._log_rest(known.id, entry, tags)
+            self._log_rest(known.id, entry, tags, progress)
             self._client.set_tag(known.id, names.WRITTEN_TAG, written)
             known.tags[names.WRITTEN_TAG] = written
         return known.id
 
-    def _log_metrics(self, known: _Known, run: RunRecord) -> None:
+    def _log_samples(self, data: str) -> None:
+        cache, name = DataCache(self._store.data), names.samples_file(data)
+        if not self._summary.holds(name, data) and cache.holds(data):
+            self._summary.put(name, data, lambda: class_sheet(cache.open(data)))
+
+    def _log_metrics(self, known: _Known, run: RunRecord, progress: _Progress) -> None:
         """Log the points that MLflow lacks. Only what the store holds for good is logged."""
         for key in known.unread_metrics:
             history = self._client.get_metric_history(known.id, key)
             known.points.update((key, point.step) for point in history)
         now = round(1000 * time.time())
         final = (Metric(name, value, now, 0) for name, value in run.metrics.items())
-        points = chain(self._curves(run), final)
+        points = chain(progress.points(), final)
         new = [point for point in points if (point.key, point.step) not in known.points]
         for start in range(0, len(new), MAX_METRICS_PER_BATCH):
             self._client.log_batch(known.id, metrics=new[start : start + MAX_METRICS_PER_BATCH])
@@ -97,28 +148,31 @@ class Writer:
         if not run.is_open:
             known.points.clear()
 
-    def _curves(self, run: RunRecord) -> Iterator[Metric]:
+    def _progress(self, run: RunRecord) -> _Progress:
+        epochs, hardware = {}, []
         for key in run.stages:
-            stage = stage_name(key)
-            for epoch in self._epochs(run, key):
-                for name, value in epoch.metrics.items():
-                    yield Metric(f"{stage}/{name}", value, round(1000 * epoch.time), epoch.number)
+            if run.state == "pruned" and key == run.stages[-1]:
+                epochs[stage_name(key)] = run.pruned_epochs
+            elif record := self._store.stage(key):
+                epochs[record.name] = record.epochs
+                hardware.append(record.hardware)
+            else:
+                checkpoint = self._store.checkpoint_record(key)
+                epochs[stage_name(key)] = checkpoint.epochs if checkpoint else []
+                break
+        return _Progress(epochs, "; ".join(dict.fromkeys(hardware)))
 
-    def _epochs(self, run: RunRecord, key: str) -> list[Epoch]:
-        if run.state == "pruned" and key == run.stages[-1]:
-            return run.pruned_epochs
-        record = self._store.stage(key) or self._store.checkpoint_record(key)
-        return record.epochs if record else []
-
-    def _log_rest(self, mlflow_id: str, entry: Entry, tags: dict[str, str]) -> None:
+    def _log_rest(
+        self, mlflow_id: str, entry: Entry, tags: dict[str, str], progress: _Progress
+    ) -> None:
         run, client = entry.run, self._client
         settings = run.settings | {"seed": run.seed}
         params = [Param(name, _text(value)) for name, value in settings.items()]
-        if run.state == "finished" and (hierarchy := self._store.hierarchy(run.stages[-1])):
-            final = hierarchy.model_dump_json(exclude={"history"})
-            client.log_text(mlflow_id, final, names.HIERARCHY_FILE)
-            history = hierarchy.model_dump_json(include={"classes", "superclasses", "history"})
-            client.log_text(mlflow_id, history, names.HISTORY_FILE)
+        if not run.is_open:
+            log_files(client, mlflow_id, run_files(self._store, run, progress.curves()))
+            name = PurePath(str(run.settings["dataset"])).name
+            client.log_inputs(mlflow_id, [DatasetInput(Dataset(name, run.data, "local", "{}"), [])])
+        tags = tags | {"hardware": progress.hardware}
         client.log_batch(mlflow_id, params=params, tags=[RunTag(*tag) for tag in tags.items()])
         client.update_run(mlflow_id, _STATUS[run.state], _name(entry))
         if not run.is_open:
@@ -140,6 +194,11 @@ def _experiment(client: MlflowClient, store: Store, study: StudyRecord) -> str:
     return experiment
 
 
+def _study_text(study: StudyRecord) -> str:
+    overrides = "".join(f"# Overridden by {printable(each)}\n" for each in study.overrides)
+    return overrides + study.file
+
+
 def _known(run: Run) -> _Known:
     return _Known(run.info.run_id, dict(run.data.tags), list(run.data.metrics), set())
 
@@ -157,11 +216,13 @@ def _tags(entry: Entry) -> dict[str, str]:
     return {
         "state": run.state,
         "reason": run.reason or "",
-        "trial": run.trial,
+        "trial": trial_label(run, roles)[:250],
+        "trial_id": run.trial,
         "design": ",".join(dict.fromkeys(role.design for role in roles)),
         "arm": arm_of(roles) or "",
         "data": run.data,
         "code": run.code,
+        names.DETAILS_TAG: json.dumps(not run.is_open),
         names.RUN_TAG: run.id,
         names.STAGES_TAG: " ".join(run.stages),
         names.ROLES_TAG: json.dumps(

@@ -6,7 +6,7 @@ import pytest
 
 from mnnstudy.analysis import formats
 from mnnstudy.analysis.display import readable
-from mnnstudy.analysis.effects import sensitivity_curves
+from mnnstudy.analysis.effects import curves
 from mnnstudy.analysis.findings import findings
 from mnnstudy.analysis.tables import STUDY_TABLES, ablation_table, methods_table, trials_table
 from mnnstudy.analysis.trials import best_trials, leaders
@@ -99,7 +99,7 @@ def test_a_sensitivity_curve_is_in_order_with_its_base_marked():
         role("sensitivity", "K=5", "base", K=5),
     ]
     view = view_of(seeds("base", 0.7, 0.8) + seeds("K=20", 0.5, 0.6), roles)
-    points = sensitivity_curves(view, "val_accuracy")["K"]
+    points = curves(view, "sensitivity", "val_accuracy")["K"]
     assert [(point.value, point.is_base, point.estimate.mean) for point in points] == [
         (5, True, 0.75),
         (20, False, 0.55),

@@ -1,21 +1,12 @@
 import csv
-import os
-import signal
 
-import psutil
 import pytest
 
-from mnnstudy.cli.summaries import printable
+from mnnstudy.spec.text import printable
 from tests.support import (
     TINY_BASE,
-    answers,
     cli,
-    descendants,
-    free_port,
-    is_alive,
     runs_of,
-    started,
-    wait_for,
     write_study,
 )
 
@@ -75,32 +66,6 @@ def test_status_and_dashboard(quickstart, tmp_path):
     done = cli("dashboard", "quickstart", "-o", tmp_path / "page.html", "--store", quickstart.root)
     assert done.stdout == f"{tmp_path / 'page.html'}\n"
     assert "<h2>Sensitivity</h2>" in (tmp_path / "page.html").read_text(encoding="utf-8")
-
-
-def test_the_ui_serves_the_store_on_loopback(quickstart, page):
-    port = free_port()
-    with started("ui", "--port", port, "--store", quickstart.root) as server:
-        try:
-            wait_for(lambda: answers(port))
-            processes = descendants(server)
-            sockets = [each for child in processes for each in child.net_connections()]
-            assert {each.laddr.ip for each in sockets if each.status == psutil.CONN_LISTEN} == {
-                "127.0.0.1"
-            }
-            assert (
-                "Try another --port"
-                in cli("ui", "--port", port, "--store", quickstart.root, expect=2).stderr
-            )
-            run = runs_of("quickstart", quickstart.root)[0]["mlflow_run_id"]
-            page.goto(
-                f"http://127.0.0.1:{port}/#/experiments/1/runs/{run}/artifacts/hierarchy/hierarchy.json"
-            )
-            page.get_by_text("base seed=0").first.wait_for()
-            page.get_by_text("superclasses").first.wait_for()
-        finally:
-            os.killpg(server.pid, signal.SIGINT)
-        server.wait(timeout=20)
-    wait_for(lambda: not any(map(is_alive, processes)), seconds=20)
 
 
 def test_control_characters_do_not_reach_the_terminal():

@@ -1,11 +1,15 @@
 import json
+import re
 import tarfile
 from pathlib import Path
 
+import numpy as np
 import pytest
 from safetensors.numpy import load_file
 
 import mnnstudy
+from mnnstudy.data.dataset import with_validation
+from mnnstudy.data.named import read_digits
 from mnnstudy.errors import UserError
 from mnnstudy.store.files import new_folder
 from mnnstudy.store.store import FORMAT, Store
@@ -48,8 +52,16 @@ def test_a_store_of_format_1_opens_whole_in_another_place(tmp_path):
     assert load_file(store.weights(base.stages[0]))["centers"].shape == (10, 128)
     assert [trial.state.name for trial in optuna_trials(store, "tiny")] == ["COMPLETE"]
 
+    page = mnnstudy.dashboard("tiny", output=tmp_path / "page.html", store=store.root)
+    assert {"Curves", "Groups"} <= set(re.findall("<h2>(.*)</h2>", page.read_text("utf-8")))
+    validation = with_validation(read_digits(tmp_path), "digits").splits["val"]
+    np.save(tmp_path / "images.npy", validation.images)
+    answers = mnnstudy.predict(base.stages[0], tmp_path / "images.npy", store=store.root)
+    stored = load_file(store.stage_folder(base.stages[0]) / "predictions.safetensors")
+    assert answers["class"].astype(int).tolist() == stored["val.prediction"].tolist()
+
     file = write_study(tmp_path, store.study("tiny").manifest().file, "tiny")
     report = mnnstudy.run(file, store=store.root)
     assert report.stages_trained == 0
     assert report.view.runs.equals(runs)
-    assert "<h2>Hierarchy</h2>" in report.dashboard.read_text(encoding="utf-8")
+    assert "<h2>Load</h2>" in report.dashboard.read_text(encoding="utf-8")

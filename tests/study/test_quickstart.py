@@ -9,7 +9,7 @@ import mnnstudy
 from mnnstudy.errors import UserError
 from mnnstudy.store.store import Store
 from mnnstudy.tracking.client import connect
-from mnnstudy.tracking.reader import read_hierarchy, read_study
+from mnnstudy.tracking.reader import StudyReader, read_hierarchy
 from tests.support import assert_mlflow_matches_store, cli, optuna_trials, runs_of, write_study
 
 BASE = (
@@ -58,7 +58,7 @@ def test_a_run_that_shares_stages_is_the_same_run_alone(quickstart, tmp_path):
         env={"PYTHONPROFILEIMPORTTIME": "1", "CUDA_VISIBLE_DEVICES": ""},
     )
     alone = json.loads(done.stdout)
-    del alone["seconds"]
+    del alone["seconds"], alone["stage"]
     assert len(alone) == 14
     assert alone == {name: shared[name] for name in alone}
     imported = {line.split()[-1] for line in done.stderr.splitlines()}
@@ -88,7 +88,7 @@ def test_mlflow_holds_settings_curves_cost_and_hierarchy(quickstart):
 
 
 def test_mlflow_alone_gives_the_same_results(quickstart):
-    logged = read_study(connect(quickstart.store), "quickstart").runs
+    logged = StudyReader(connect(quickstart.store), "quickstart").view().runs
     assert logged.equals(mnnstudy.results("quickstart", table="runs", store=quickstart.root))
 
 

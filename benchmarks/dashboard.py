@@ -1,0 +1,147 @@
+"""Time the dashboard of a large study: building it, its size, and how soon it answers in Chromium.
+
+    python benchmarks/dashboard.py STORE
+
+Training 500 runs of 200 epochs would take GPU-days, so the runs are made up. They go to MLflow
+through the real writer, which takes some minutes; a STORE that has them is used again.
+"""
+
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+from playwright.sync_api import sync_playwright
+from safetensors.numpy import save_file
+
+from mnnstudy.spec.datasets import NAMED_DATASETS
+from mnnstudy.spec.metrics import CURVES
+from mnnstudy.spec.recipes import RECIPES
+from mnnstudy.spec.settings import Settings, describe_changes
+from mnnstudy.spec.trial import resolve
+from mnnstudy.store import records
+from mnnstudy.store.store import HIERARCHY, MANIFEST, PREDICTIONS, Store
+from mnnstudy.tracking.writer import Entry, Writer
+
+TRIALS, SEEDS, EPOCHS = 250, 2, 200
+CLASSES = NAMED_DATASETS["cifar100"].classes
+RANDOM = np.random.default_rng(0)
+
+
+def hierarchy(branches: int) -> records.HierarchyRecord:
+    """About 15 cells of the map change in each epoch."""
+    affinity = RANDOM.random((len(CLASSES), branches))
+    history = []
+    for epoch in range(EPOCHS + 1):
+        affinity.flat[RANDOM.integers(affinity.size, size=25)] = RANDOM.random(25)
+        members = ((affinity > 0.6) | (affinity == affinity.max(axis=1, keepdims=True))).astype(int)
+        texts = [(row + ord("0")).astype(np.uint8).tobytes().decode() for row in members.T]
+        nearest = affinity.argmax(axis=1).tolist()
+        history.append(records.Snapshot(epoch=epoch, nearest=nearest, members=texts))
+    return records.HierarchyRecord(
+        classes=list(CLASSES),
+        superclasses=[str(k + 1) for k in range(branches)],
+        affiliation=members.tolist(),
+        similarity=affinity.tolist(),
+        threshold=0.025,
+        temperature=1,
+        history=history,
+    )
+
+
+def add_stage(store: Store, key: str, branches: int) -> None:
+    epochs = [
+        records.Epoch(number=n + 1, time=n, metrics=dict(zip(CURVES, values, strict=True)))
+        for n, values in enumerate(RANDOM.random((EPOCHS, len(CURVES))).tolist())
+    ]
+    record = records.StageRecord(
+        key=key,
+        name="joint",
+        inputs={},
+        state="finished",
+        epochs=epochs,
+        metrics={},
+        seconds=0,
+        hardware="none",
+    )
+    with store.new_stage(key) as folder:
+        (folder / MANIFEST).write_text(record.model_dump_json())
+        (folder / HIERARCHY).write_text(hierarchy(branches).model_dump_json())
+        save_file({"val.active": RANDOM.random((100, branches)) > 0.5}, folder / PREDICTIONS)
+
+
+def fill(store: Store) -> None:
+    study = records.StudyRecord(
+        name="large",
+        file="",
+        overrides=[],
+        seeds=list(range(SEEDS)),
+        roles=[],
+        space={},
+        objectives=["val_accuracy"],
+        recipes=RECIPES,
+        precision="fp32",
+    )
+    store.create()
+    writer = Writer(store, study)
+    for number in range(TRIALS):
+        branches = int(RANDOM.integers(5, 21))
+        point: Settings = {"K": branches, "gamma": RANDOM.uniform(1, 6)}
+        point |= {"lambda": 10 ** RANDOM.uniform(-4, -1), "center_loss": bool(number % 2)}
+        trial = resolve({"dataset": "cifar100"} | point, NAMED_DATASETS.__getitem__)
+        label = f"search {number}: {describe_changes(point, digits=3)}"
+        role = records.Role(design="search", label=label, changes=point, trial=trial.id)
+        for seed in range(SEEDS):
+            add_stage(store, key := f"joint-{number}-{seed}", branches)
+            names = ("val_accuracy", "test_accuracy", "gflops", "active_branches")
+            run = records.RunRecord(
+                trial=trial.id,
+                seed=seed,
+                settings=trial.settings,
+                data=trial.data.fingerprint,
+                code="none",
+                stages=[key],
+                state="finished",
+                metrics={name: RANDOM.random() for name in names},
+            )
+            writer.write(Entry(run, {number: role}))
+    store.study(study.name).save_manifest(study)
+
+
+def time_the_page(file: Path) -> None:
+    drawn = """() => new Promise((done) => requestAnimationFrame(() => setTimeout(
+        () => requestAnimationFrame(() => setTimeout(done)))))"""
+    with sync_playwright() as playwright:
+        quiet = ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND"]
+        page = playwright.chromium.launch(
+            executable_path=shutil.which("chromium"), args=quiet
+        ).new_page()
+        actions = {"open": lambda: page.goto(file.as_uri())}
+        for tab in ("Search", "Cost", "Training", "Hierarchy"):
+            actions[f"{tab} tab"] = page.locator("nav a", has_text=tab).click
+        actions["another run"] = lambda: page.locator("main:visible select").first.select_option(
+            index=321
+        )
+        actions["slider"] = lambda: page.get_by_label("Epoch").fill("2")
+        for name, action in actions.items():
+            started = time.perf_counter()
+            action()
+            page.evaluate(drawn)
+            print(f"{name}: {time.perf_counter() - started:.2f} s")
+
+
+def main() -> None:
+    store = Store.open(sys.argv[1])
+    if not store.study_names():
+        fill(store)
+    started = time.perf_counter()
+    command = [sys.executable, "-m", "mnnstudy", "dashboard", "large", "--store", sys.argv[1]]
+    file = Path(subprocess.check_output(command, text=True).strip())
+    print(f"built in {time.perf_counter() - started:.1f} s, {file.stat().st_size / 1e6:.1f} MB")
+    time_the_page(file)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,169 @@
+"""A search's trials as numbers: their order, which settings matter, and the surface they span."""
+
+import math
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate
+from statistics import median
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mnnstudy.analysis.grid import are_numbers, in_order
+from mnnstudy.analysis.trials import TrialSummary, summaries
+from mnnstudy.analysis.view import StudyView
+from mnnstudy.spec.metrics import METRICS
+from mnnstudy.spec.settings import Settings, Value
+
+MIN_TRIALS_FOR_IMPORTANCE = 8
+_MIN_TRIALS_FOR_PED_ANOVA = 50  # it looks at the best tenth alone
+_LOG_RATIO = 10
+
+
+@dataclass(frozen=True)
+class Proposal:
+    number: int
+    changes: Settings
+    trial: TrialSummary
+
+    def score(self, metric: str) -> float:
+        """NaN unless all its runs finished, since a mean over survivors flatters."""
+        is_whole = self.trial.states.keys() == {"finished"}
+        return self.trial.estimate(metric).mean if is_whole else math.nan
+
+
+def proposals(view: StudyView) -> list[Proposal]:
+    trials = {each.id: each for each in summaries(view) if not each.is_confirmation}
+    return [
+        Proposal(int(role.label.split()[1].rstrip(":")), role.changes, trials[role.trial])
+        for role in view.roles
+        if role.design == "search" and role.trial in trials
+    ]
+
+
+def scored(found: Sequence[Proposal], metric: str) -> list[Proposal]:
+    return [each for each in found if not math.isnan(each.score(metric))]
+
+
+def best_so_far(scores: Sequence[float], metric: str) -> list[float]:
+    return list(accumulate(scores, max if METRICS[metric].sign > 0 else min))
+
+
+@dataclass(frozen=True)
+class Scale:
+    """How a setting's values lie along an axis."""
+
+    values: list[Value]  # distinct, and in order
+
+    @classmethod
+    def of(cls, values: Sequence[Value]) -> "Scale":
+        return cls(in_order(list(dict.fromkeys(values))))
+
+    @cached_property
+    def is_numeric(self) -> bool:
+        return are_numbers(self.values)
+
+    @property
+    def ends(self) -> tuple[float, float]:
+        low, high = self.places([self.values[0], self.values[-1]])
+        return low, high
+
+    @property
+    def span(self) -> float:
+        """The ratio of the largest number to the smallest, if all are positive."""
+        low, high = self.ends
+        return high / low if self.is_numeric and low > 0 else 0.0
+
+    @cached_property
+    def is_log(self) -> bool:
+        """Whether the values span a wide ratio, and spread more evenly by their logarithms."""
+        if self.span < _LOG_RATIO:
+            return False
+        numbers = self.places(self.values)
+        low, middle, high = numbers[0], median(numbers), numbers[-1]
+        linear = (middle - low) / (high - low)
+        return abs(math.log(middle / low, high / low) - 0.5) < abs(linear - 0.5)
+
+    def places(self, values: Sequence[Value]) -> list[float]:
+        """Numbers stand for themselves, and anything else is counted from 0."""
+        if self.is_numeric:
+            return [float(value or 0) for value in values]
+        return [float(self.values.index(value)) for value in values]
+
+    def shares(self, values: Sequence[Value]) -> NDArray[np.float64]:
+        """How far along the axis each value lies, from 0 to 1."""
+        places = np.array([*self.ends, *self.places(values)])
+        low, high, *_ = places = np.log(places) if self.is_log else places
+        return np.asarray((places[2:] - low) / (high - low))
+
+    def at(self, shares: NDArray[np.float64]) -> NDArray[np.float64]:
+        low, high = self.ends
+        return low * (high / low) ** shares if self.is_log else low + (high - low) * shares
+
+
+def scales(found: Sequence[Proposal]) -> dict[str, Scale]:
+    """Of each setting that all these proposals set, and not to one value."""
+    names = found[0].changes if found else {}
+    shared = [name for name in names if all(name in each.changes for each in found)]
+    every = {name: Scale.of([each.changes[name] for each in found]) for name in shared}
+    return {name: scale for name, scale in every.items() if len(scale.values) > 1}
+
+
+@dataclass(frozen=True)
+class Importance:
+    evaluator: str
+    shares: dict[str, float]  # they sum to 1; the largest comes first
+
+
+def importance(found: Sequence[Proposal], metric: str) -> Importance | None:
+    """By Optuna's evaluators. None if the scored proposals are too few, or all alike."""
+    found = scored(found, metric)
+    axes = scales(found)
+    scores = [each.score(metric) for each in found]
+    if len(found) < MIN_TRIALS_FOR_IMPORTANCE or len(axes) < 2 or len(set(scores)) < 2:
+        return None
+    import optuna
+    from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution
+    from optuna.importance import FanovaImportanceEvaluator, PedAnovaImportanceEvaluator
+
+    distributions: dict[str, BaseDistribution] = {
+        name: FloatDistribution(*scale.ends, log=scale.is_log)
+        if scale.is_numeric
+        else CategoricalDistribution(scale.values)
+        for name, scale in axes.items()
+    }
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    study = optuna.create_study(direction="maximize" if METRICS[metric].sign > 0 else "minimize")
+    study.add_trials(
+        optuna.create_trial(
+            params={name: each.changes[name] for name in axes},
+            distributions=distributions,
+            value=score,
+        )
+        for each, score in zip(found, scores, strict=True)
+    )
+    is_large = len(found) >= _MIN_TRIALS_FOR_PED_ANOVA
+    with warnings.catch_warnings(action="ignore"):
+        evaluator = PedAnovaImportanceEvaluator() if is_large else FanovaImportanceEvaluator(seed=0)
+        shares = optuna.importance.get_param_importances(study, evaluator=evaluator)
+    return Importance(
+        "PED-ANOVA" if is_large else "fANOVA", {name: float(shares[name]) for name in shares}
+    )
+
+
+def surface(
+    xs: NDArray[np.float64], ys: NDArray[np.float64], scores: Sequence[float], steps: int
+) -> NDArray[np.float64]:
+    """A Gaussian-weighted mean of the scores over the unit square, row by row along y.
+
+    The other settings vary too, so a surface through every point would mostly draw their noise.
+    It is NaN where no point is near.
+    """
+    width = max(0.08, 0.6 / math.sqrt(len(scores)))
+    line = np.linspace(0, 1, steps)[:, None]
+    along_x, along_y = (np.exp(-0.5 * ((line - each) / width) ** 2) for each in (xs, ys))
+    weights = along_y @ along_x.T
+    near = weights > math.exp(-0.5 * 2**2)
+    return np.where(near, (along_y * scores) @ along_x.T / np.where(near, weights, 1), np.nan)

@@ -1,0 +1,81 @@
+"""The commands that use a trained run."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from mnnstudy.cli.options import Format, StorePath
+
+app = typer.Typer()
+
+Trained = Annotated[
+    str,
+    typer.Argument(help="A study file, a name in the store, or the stage that `train` printed."),
+]
+_RUN = "A run such as 'K=5 seed=1', a trial such as K=5, or an MLflow id. Default: the best."
+Run = Annotated[str | None, typer.Option(help=_RUN)]
+Images = Annotated[
+    list[Path] | None,
+    typer.Argument(metavar="IMAGE...", help="Image files, folders of them, or .npy arrays."),
+]
+
+
+@app.command()
+def predict(
+    study: Trained,
+    images: Images = None,
+    run: Run = None,
+    top: Annotated[int, typer.Option(min=1, help="How many classes to show for each.")] = 3,
+    form: Annotated[Format, typer.Option("--format")] = Format.table,
+    store: StorePath = None,
+) -> None:
+    """Classify images with a trained run."""
+    from mnnstudy.cli.printing import print_predictions
+    from mnnstudy.study.predicting import predict
+
+    print_predictions(predict(study, *images or (), run=run, top=top, store=store), form)
+
+
+@app.command()
+def explain(
+    study: Trained,
+    images: Images = None,
+    runs: Annotated[
+        list[str] | None, typer.Option("--run", help=f"{_RUN} Repeat to compare.")
+    ] = None,
+    landscape: Annotated[
+        bool, typer.Option("--landscape", help="Draw the loss landscape, as with no image.")
+    ] = False,
+    samples: Annotated[int, typer.Option(min=1, help="Training images for the landscape.")] = 1000,
+    output: Annotated[Path, typer.Option("--output", "-o")] = Path("explanation.html"),
+    store: StorePath = None,
+) -> None:
+    """Show how runs route images and where each branch looks, or their loss landscapes."""
+    from mnnstudy.cli.progress import EpochLines
+    from mnnstudy.study.explaining import explain
+
+    found = explain(
+        study,
+        *images or (),
+        runs=runs or (),
+        landscape=landscape,
+        samples=samples,
+        output=output,
+        store=store,
+        observer=EpochLines(),
+    )
+    typer.echo(found.page)
+
+
+@app.command()
+def export(
+    study: Trained,
+    output: Annotated[Path, typer.Option("--output", "-o", help="A new folder.")] = Path("model"),
+    run: Run = None,
+    store: StorePath = None,
+) -> None:
+    """Save a trained run as an MLflow model."""
+    from mnnstudy.study.exporting import export
+
+    typer.echo(export(study, output, run=run, store=store))

@@ -1,0 +1,33 @@
+"""The arguments and options that several commands share."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+Study = Annotated[str, typer.Argument(help="A study file, or the name of a bundled study.")]
+Studies = Annotated[
+    list[str] | None,
+    typer.Argument(
+        metavar="STUDY...", help="Study files, or names in the store.", show_default=False
+    ),
+]
+Overrides = Annotated[
+    list[str] | None,
+    typer.Argument(metavar="[KEY=VALUE]...", help="Such as seeds=5 or base.joint.epochs=2."),
+]
+StorePath = Annotated[
+    Path | None,
+    typer.Option("--store", help="The store. Default: $MNNSTUDY_STORE, or ./mnnstudy-store."),
+]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Output = Annotated[Path | None, typer.Option("--output", "-o", help="The file to write.")]
+
+
+class Format(StrEnum):
+    table = "table"
+    csv = "csv"
+    json = "json"
+    markdown = "markdown"
+    latex = "latex"

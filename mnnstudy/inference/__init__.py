@@ -1,0 +1,1 @@
+"""A trained run put to use: predictions, and what lies behind them."""

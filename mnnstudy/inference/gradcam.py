@@ -1,0 +1,80 @@
+"""Where in an image a network looked: Grad-CAM (Selvaraju et al., 2017), as in Figure 6.
+
+Axes: C channel, H row, W column.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from mnnstudy.inference.classifier import Classifier
+from mnnstudy.inference.inputs import Pixels
+
+_MIN_SIDE = 4  # a smaller map cannot tell one part of an image from another
+
+
+@dataclass(frozen=True)
+class Opinion:
+    """One module's view of an image."""
+
+    branch: int | None  # None for the root
+    label: int  # the class that it favours by itself
+    probability: float
+    heat_HW: NDArray[Any]  # 0 to 1: its evidence for the class that the whole network chose
+
+
+@dataclass(frozen=True)
+class Reasoning:
+    pixels: Pixels  # of the one image
+    label: int
+    probability: float
+    routing: list[float]  # each branch's share of the root's belief
+    active: list[bool]
+    opinions: list[Opinion]  # the root's, then each active branch's, the likeliest first
+
+
+def reasoning(classifier: Classifier, pixels: Pixels) -> Reasoning:
+    """`pixels` is one image."""
+    found, trained = classifier.predict(pixels[None]), classifier.trained
+    probability, label = found.logits_BN[0].softmax(dim=0).max(dim=0)
+    routing, active = found.routing_BK[0].tolist(), found.active_BK[0].tolist()
+    answering = sorted((k for k in range(len(active)) if active[k]), key=lambda k: -routing[k])
+    modules: list[tuple[int | None, nn.Module]] = [(k, trained.branches[k]) for k in answering]
+    [image] = classifier.batches(pixels[None]).in_order(pixels.size)
+    opinions = []
+    for branch, module in [(None, trained.root), *modules] if trained.root else modules:
+        logits, heat_HW = grad_cam(module, image, int(label))
+        own_probability, own_label = logits.softmax(dim=0).max(dim=0)
+        opinions.append(Opinion(branch, int(own_label), own_probability.item(), heat_HW.numpy()))
+    return Reasoning(pixels, int(label), probability.item(), routing, active, opinions)
+
+
+def grad_cam(module: nn.Module, image: Tensor, label: int) -> tuple[Tensor, Tensor]:
+    """The module's logits for a batch of one, and its heat map at the image's size.
+
+    It looks at the last convolution whose map is large enough, after BatchNorm and ReLU.
+    """
+    maps: list[Tensor] = []
+
+    def keep(layer: nn.Module, inputs: object, output: Tensor) -> Tensor:
+        maps.append(output)
+        return output.clone()  # for the ReLU that works in place
+
+    layers = [each for each in module.modules() if isinstance(each, nn.BatchNorm2d)]
+    hooks = [layer.register_forward_hook(keep) for layer in layers]
+    try:
+        logits = module.eval()(image)[0]
+    finally:
+        for hook in hooks:
+            hook.remove()
+    large = [each for each in maps if max(each.shape[2:]) >= _MIN_SIDE]
+    chosen = large[-1] if large else maps[0]
+    [[gradient_CHW]] = torch.autograd.grad(logits[label], chosen)
+    weights_C = gradient_CHW.mean(dim=(1, 2))
+    heat_HW = torch.einsum("c,chw->hw", weights_C, chosen[0].detach().relu()).relu()
+    heat_HW = F.interpolate(heat_HW[None, None], image.shape[2:], mode="bilinear")[0, 0]
+    return logits.detach(), (heat_HW / heat_HW.max().clamp_min(1e-12)).cpu()

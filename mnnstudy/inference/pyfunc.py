@@ -1,0 +1,44 @@
+"""What `mlflow.pyfunc.load_model` runs in an exported model."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from safetensors.torch import load_file
+
+from mnnstudy.inference.card import Card
+from mnnstudy.inference.classifier import Classifier
+from mnnstudy.inference.inputs import Pixels, from_pictures
+from mnnstudy.training.engine import Engine
+
+CARD = "card.json"
+WEIGHTS = "weights.safetensors"
+
+
+def takes_pictures(card: Card) -> bool:
+    """Whether the model takes 8-bit pictures of any size, or else arrays like its training data."""
+    return card.levels is not None and card.levels[1] > 1
+
+
+class Model:
+    def __init__(self, folder: Path) -> None:
+        card = Card.model_validate_json((folder / CARD).read_bytes())
+        self._classifier = Classifier(card, load_file(folder / WEIGHTS), Engine())
+
+    def predict(self, model_input: Pixels) -> pd.DataFrame:
+        card = self._classifier.card
+        pixels = from_pictures(model_input, card) if takes_pictures(card) else model_input.copy()
+        probabilities, branches = self._classifier.answers(pixels)
+        return pd.DataFrame(
+            {
+                "class": np.array(card.data.classes, dtype=object)[probabilities.argmax(axis=1)],
+                "probability": probabilities.max(axis=1),
+                "probabilities": probabilities.tolist(),
+                "branches": branches,
+            }
+        )
+
+
+def _load_pyfunc(path: str) -> Model:
+    """MLflow calls this by name."""
+    return Model(Path(path))

@@ -1,0 +1,63 @@
+"""What trials cost: the front of accuracy against arithmetic, and section 4.7's table."""
+
+from mnnstudy.analysis.display import readable
+from mnnstudy.analysis.tables import cost_table
+from mnnstudy.analysis.trials import TrialSummary, contenders, pareto_front, summaries
+from mnnstudy.plots.panel import Figure, Panel, Source, Table, Trace
+from mnnstudy.plots.style import BLUE, ORANGE, titled
+from mnnstudy.spec.metrics import METRICS
+
+_COSTS = ("gflops", "active_branches")
+
+
+def front_panel(source: Source) -> Panel | None:
+    trials = contenders(source.view)
+    quality = next((name for name in source.view.objectives if name not in _COSTS), "val_accuracy")
+    costs = dict.fromkeys([name for name in (*source.view.objectives, *_COSTS) if name in _COSTS])
+    figures = {
+        METRICS[cost].heading: [_front(source, trials, quality, cost)]
+        for cost in costs
+        if len({each.estimate(cost).mean for each in trials if each.estimate(cost).count}) > 1
+    }
+    caption = (
+        "Each trial's mean over seeds. No trial is both better and cheaper than one on the front."
+    )
+    return Panel("Accuracy against cost", caption, figures=figures) if figures else None
+
+
+def _front(source: Source, trials: list[TrialSummary], quality: str, cost: str) -> Figure:
+    def trace(chosen: list[TrialSummary]) -> Trace:
+        x, y = (
+            [METRICS[name].scale * each.estimate(name).mean for each in chosen]
+            for name in (cost, quality)
+        )
+        notes = (f"{METRICS[cost].title}: {value:.3g}" for value in x)
+        return {"x": x, "y": y} | source.points([each.runs for each in chosen], quality, notes)
+
+    front = pareto_front(trials, [cost, quality])
+    on_front = {each.id for each in front}
+    data = [
+        trace([each for each in trials if each.id not in on_front])
+        | {"name": "other trials", "mode": "markers", "marker": {"color": BLUE, "size": 7}},
+        trace(front)
+        | {
+            "name": "Pareto front",
+            "mode": "lines+markers",
+            "line": {"shape": "hv", "color": ORANGE},
+        }
+        | {"marker": {"symbol": "diamond", "size": 10}},
+    ]
+    axes = {"xaxis": titled(METRICS[cost].title), "yaxis": titled(METRICS[quality].title)}
+    return Figure(f"front-{cost}", data, axes | {"showlegend": True}, height=380, is_wide=True)
+
+
+def cost_panel(source: Source) -> Panel | None:
+    if not any("gflops" in run.metrics for run in source.view.records):
+        return None
+    full = cost_table(source.view, "gflops")
+    links = [source.link(trial.runs) for trial in summaries(source.view)]
+    caption = (
+        "Billions of multiply-adds and millions of parameters for a validation image: as routed,"
+        " and with every branch."
+    )
+    return Panel("Cost", caption, table=Table(readable(full, "cost"), full, links))

@@ -1,0 +1,91 @@
+"""Differences from base, paired by seed: as intervals around zero, and as a table."""
+
+from functools import partial
+
+from mnnstudy.analysis.display import number, readable
+from mnnstudy.analysis.effects import effects
+from mnnstudy.analysis.tables import ablation_table, effects_table
+from mnnstudy.analysis.trials import summaries
+from mnnstudy.plots.panel import Figure, Panel, Source, Table, by_metric
+from mnnstudy.plots.style import BLUE, GREY, INK, rows_axis, titled
+from mnnstudy.spec.metrics import METRICS
+from mnnstudy.store.records import Design
+
+_CAPTION = (
+    "Each difference from base, paired by seed, with its 95% interval. Grey dots are seeds. A mark"
+    " is filled if its interval leaves out zero, and hollow if it is within noise or has none."
+)
+
+
+def ablation_panel(source: Source) -> Panel | None:
+    view = source.view
+    trials = {each.id: each for each in summaries(view) if not each.is_confirmation}
+    roles = [
+        role for role in view.roles if role.design in ("base", "arms") and role.trial in trials
+    ]
+    if not any(role.design == "arms" for role in roles):
+        return None
+    full = ablation_table(view, view.objectives[0])
+    links = [source.link(trials[role.trial].runs) for role in roles]
+    table = Table(readable(full, "ablation", view.objectives), full, links)
+    figures = by_metric(source, partial(_forest, source, "arms"))
+    return Panel("Ablation", _CAPTION, figures=figures, table=table)
+
+
+def effects_panel(source: Source) -> Panel | None:
+    if not (figures := by_metric(source, partial(_forest, source, "sensitivity"))):
+        return None
+    full = effects_table(source.view, source.view.objectives[0])
+    full = full[full["design"] == "sensitivity"]
+    table = Table(readable(full, "effects"), full)
+    return Panel("Differences from base", _CAPTION, figures=figures, table=table)
+
+
+def _forest(source: Source, design: Design, metric: str) -> list[Figure]:
+    view, factor = source.view, METRICS[metric].scale
+    found = [
+        (role, effect)
+        for role, effect in effects(view, metric)
+        if role.design == design and effect.difference.count
+    ]
+    if not found:
+        return []
+    base = view.by_seed(view.base or "", metric)
+    paired = [
+        [run for run in view.measured(role.trial, metric) if run.seed in base] for role, _ in found
+    ]
+    seeds = [(row, run) for row, runs in enumerate(paired) for run in runs]
+    dots = {
+        "x": [factor * (run.metrics[metric] - base[run.seed]) for _, run in seeds],
+        "y": [row + 0.22 for row, _ in seeds],
+        "mode": "markers",
+        "marker": {"color": GREY, "size": 5, "opacity": 0.7},
+    } | source.points([[run] for _, run in seeds], metric)
+    sizes = [effect.difference for _, effect in found]
+    notes = (
+        f"against base: {number(metric, size.mean, size.half_width, signed=True)}, {effect.verdict}"
+        for size, (_, effect) in zip(sizes, found, strict=True)
+    )
+    means = {
+        "name": "mean",
+        "x": [factor * size.mean for size in sizes],
+        "y": list(range(len(found))),
+        "error_x": {
+            "array": [factor * size.half_width for size in sizes],
+            "color": BLUE,
+            "width": 0,
+        },
+        "mode": "markers",
+        "marker": {
+            "color": [BLUE if effect.is_clear else "white" for _, effect in found],
+            "size": 10,
+            "line": {"color": BLUE, "width": 2},
+        },
+    } | source.points(paired, metric, notes)
+    zero = {"zeroline": True, "zerolinecolor": INK, "rangemode": "tozero"}
+    layout = {
+        "xaxis": titled(f"change in {METRICS[metric].title}", **zero),
+        "yaxis": rows_axis([role.label for role, _ in found]) | {"showgrid": False},
+    }
+    height = 70 + len(found) * (34 if len(found) < 20 else 20)
+    return [Figure(f"{design}-effects-{metric}", [dots, means], layout, height, is_wide=True)]

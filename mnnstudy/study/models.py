@@ -1,0 +1,130 @@
+"""From what a user calls a run to its trained network."""
+
+import shlex
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from mnnstudy.analysis.trials import best_trials, summaries
+from mnnstudy.analysis.view import StudyView
+from mnnstudy.cluster.gpus import find_gpus
+from mnnstudy.data.cache import DataCache, Prepared
+from mnnstudy.errors import UserError, suggestion
+from mnnstudy.inference.card import Card
+from mnnstudy.inference.inputs import levels_of
+from mnnstudy.spec.datasets import NAMED_DATASETS
+from mnnstudy.spec.metrics import METRICS
+from mnnstudy.spec.settings import PER_STAGE, show
+from mnnstudy.store.records import RunRecord, StageRecord
+from mnnstudy.store.store import Store
+from mnnstudy.study.locate import Catalogue, StudyRef
+from mnnstudy.study.reading import read_view
+
+if TYPE_CHECKING:
+    from mnnstudy.inference.classifier import Classifier
+
+_MIN_ID_LENGTH = 6
+
+
+@dataclass(frozen=True)
+class Model:
+    card: Card
+    record: StageRecord
+    weights: Path
+    data: Prepared
+
+    def load(self) -> "Classifier":
+        from mnnstudy.inference.classifier import Classifier
+        from mnnstudy.training.checkpoints import load_tensors
+        from mnnstudy.training.engine import engine_for
+
+        gpus = find_gpus()
+        precision = self.record.inputs["precision"] if gpus.bf16 else "fp32"
+        engine = engine_for(gpus.count > 0, precision)
+        return Classifier(self.card, load_tensors(self.weights), engine)
+
+
+def find_model(store: Store, study: StudyRef, run: str | None) -> Model:
+    """`study` may also be the key of a stage, as `train` prints it."""
+    if run is None and str(study).replace("-", "").isalnum() and store.stage(str(study)):
+        return _model(store, str(study), str(study), "Train it again.")
+    view = read_view(store, Catalogue.of(store).name(study))
+    chosen = choose_run(view, run)
+    remedy = f"`{_train_command(chosen)}` trains them again."
+    return _model(store, chosen.stages[-1], view.name_of(chosen), remedy)
+
+
+def choose_run(view: StudyView, wanted: str | None) -> RunRecord:
+    """By its name or its MLflow id, or else the best seed of the trial so named, or of the best."""
+    if wanted is None:
+        if not (best := best_trials(view)):
+            raise UserError(
+                f"No trial of '{view.name}' has finished cleanly. Name a run with --run."
+            )
+        runs = best[0].runs
+    else:
+        runs = _named(view, wanted)
+    if not (finished := [run for run in runs if run.state == "finished"]):
+        raise UserError(f"'{wanted}' is {runs[0].state}, so it has no trained network.")
+    objective = view.objectives[0]
+    return max(finished, key=lambda run: METRICS[objective].sign * run.metrics[objective])
+
+
+def _named(view: StudyView, wanted: str) -> list[RunRecord]:
+    known: dict[str, list[RunRecord]] = {}
+    for trial in summaries(view):
+        roles = [] if trial.is_confirmation else view.roles_of(trial.runs[0])
+        # "search 3" stands for "search 3: K=5", and "K=10" for the base if that is what it has.
+        short = [trial.label.partition(": ")[0]] * any(role.design == "search" for role in roles)
+        for label in (trial.label, *short, *(role.label for role in roles)):
+            known.setdefault(label, trial.runs)
+            for run in trial.runs:
+                known.setdefault(view.name_of(run).replace(trial.label, label, 1), [run])
+    by_id = [run for run in view.records if (run.mlflow_run_id or "").startswith(wanted)]
+    if wanted in known:
+        return known[wanted]
+    if len(by_id) == 1 and len(wanted) >= _MIN_ID_LENGTH:
+        return by_id
+    labels = [trial.label for trial in summaries(view)]
+    hint = suggestion(wanted, known if "seed" in wanted else labels[:50])
+    raise UserError(f"'{view.name}' has no run or trial '{wanted}'. {hint}")
+
+
+def _model(store: Store, key: str, name: str, remedy: str) -> Model:
+    record = store.stage(key)
+    if record is None or not store.weights(key).exists():
+        raise UserError(
+            f"The weights of {name} are not in the store; they may have been freed. {remedy}"
+        )
+    data, hierarchy = _data(store, record.inputs["data"]), store.hierarchy(key)
+    card = Card(
+        name=name,
+        stage=record.name,
+        spec=record.inputs["spec"],
+        data=data.info,
+        mean=data.mean,
+        std=data.std,
+        levels=levels_of(data),
+        branches=hierarchy.superclasses if hierarchy else [],
+        threshold=hierarchy.threshold if hierarchy else None,
+    )
+    return Model(card, record, store.weights(key), data)
+
+
+def _data(store: Store, fingerprint: str) -> Prepared:
+    cache = DataCache(store.data)
+    for name, info in NAMED_DATASETS.items():
+        if info.fingerprint == fingerprint:
+            cache.prepare(name)
+    if not cache.holds(fingerprint):
+        raise UserError(f"The run's data has left {store.data}. Planning its study puts it back.")
+    return cache.open(fingerprint)
+
+
+def _train_command(run: RunRecord) -> str:
+    settings = {name: value for name, value in run.settings.items() if name not in PER_STAGE}
+    words = [
+        f"{name}={value if type(value) is float else show(value)}"
+        for name, value in settings.items()
+    ]
+    return shlex.join(["mnnstudy", "train", *words, f"seed={run.seed}"])

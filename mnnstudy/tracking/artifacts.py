@@ -1,0 +1,76 @@
+"""The files of a run that has ended."""
+
+from html import escape
+
+import numpy as np
+import pandas as pd
+from safetensors.numpy import load
+
+from mnnstudy.analysis.details import MEMBER, NEAREST, Curves, Grouping, RunDetails
+from mnnstudy.analysis.formats import as_csv
+from mnnstudy.spec.text import printable, shortened
+from mnnstudy.store.records import RunRecord
+from mnnstudy.store.store import PREDICTIONS, Store
+from mnnstudy.tracking import names
+
+_CELL = 14  # pixels
+_NAME_WIDTH = 130
+_ROWS = 50  # in one column of the map
+_COLOURS = {MEMBER: "#a9d1ea", NEAREST: "#0072b2"}
+
+
+def run_files(store: Store, run: RunRecord, curves: Curves) -> dict[str, bytes]:
+    files, grouping = {}, None
+    if run.state == "finished" and (hierarchy := store.hierarchy(run.stages[-1])):
+        predictions = load((store.stage_folder(run.stages[-1]) / PREDICTIONS).read_bytes())
+        grouping = Grouping.of(hierarchy, predictions["val.active"].mean(axis=0).tolist())
+        files = {
+            names.HIERARCHY_FILE: hierarchy.model_dump_json(exclude={"history"}),
+            names.HISTORY_FILE: hierarchy.model_dump_json(
+                include={"classes", "superclasses", "history"}
+            ),
+            names.GROUPS_FILE: as_csv(groups_table(grouping)),
+            names.MAP_FILE: _map(grouping),
+        }
+    files[names.DETAILS_FILE] = RunDetails(curves=curves, grouping=grouping).model_dump_json()
+    return {name: text.encode() for name, text in files.items()}
+
+
+def groups_table(grouping: Grouping) -> pd.DataFrame:
+    """The paper's Table 3, with each superclass's further members."""
+    return pd.DataFrame(
+        {
+            "superclass": name,
+            "nearest classes": ", ".join(grouping.names(k, NEAREST)),
+            "further members": ", ".join(grouping.names(k, MEMBER)),
+        }
+        for k, name in enumerate(grouping.superclasses)
+    )
+
+
+def _map(grouping: Grouping) -> str:
+    """Class by superclass. As SVG, so that the viewer's own fonts show names in any script."""
+    order = np.argsort(grouping.nearest, kind="stable").tolist()
+    branches = len(grouping.superclasses)
+    columns = -(-len(order) // _ROWS)
+    rows = -(-len(order) // columns)
+    pitch, top = _NAME_WIDTH + _CELL * (branches + 1), 3 * _CELL
+    shapes = [_text(8, _CELL, "Dark: the nearest superclass. Pale: a further one.", "start")]
+    for place, label in enumerate(order):
+        x, y = _NAME_WIDTH + pitch * (place // rows), top + _CELL * (place % rows)
+        shapes.append(_text(x - 4, y + 10, shortened(grouping.classes[label], 20), "end"))
+        for k, kind in enumerate(grouping.kinds[label].tolist()):
+            if place % rows == 0:
+                shapes.append(_text(x + _CELL * k + 6, y - 4, str(k + 1), "middle"))
+            colour = _COLOURS.get(kind, "#f1f3f5")
+            shapes.append(f'<path d="M{x + _CELL * k} {y}h12v12h-12z" fill="{colour}"/>')
+    width, height = max(300, pitch * columns), top + _CELL * (rows + 1)
+    return (
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}"'
+        ' font-family="sans-serif" font-size="11">'
+        f'<rect width="100%" height="100%" fill="white"/>{"".join(shapes)}</svg>'
+    )
+
+
+def _text(x: int, y: int, text: str, anchor: str) -> str:
+    return f'<text x="{x}" y="{y}" text-anchor="{anchor}">{escape(printable(text))}</text>'

@@ -1,0 +1,66 @@
+"""A trained run as an MLflow model: a folder with its weights, and the code that runs them."""
+
+import shutil
+import tempfile
+import warnings
+from importlib.metadata import version
+from pathlib import Path
+
+import numpy as np
+from mlflow import pyfunc
+from mlflow.models import ModelSignature
+from mlflow.types import ColSpec, DataType, Schema, TensorSpec
+from mlflow.types.schema import Array
+
+from mnnstudy.inference import pyfunc as loader
+from mnnstudy.inference.card import Card
+
+_PACKAGE = Path(__file__).resolve().parents[1]
+_LIBRARIES = (
+    "filelock",
+    "mlflow",
+    "numpy",
+    "pandas",
+    "pillow",
+    "pydantic",
+    "ruamel.yaml",
+    "safetensors",
+    "torch",
+)
+
+
+def save_model(card: Card, weights: Path, folder: Path) -> None:
+    # MLflow warns without an input example, and with one would load the model to try it.
+    with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings(action="ignore"):
+        data, code = Path(scratch, "classifier"), Path(scratch, _PACKAGE.name)
+        data.mkdir()
+        (data / loader.CARD).write_text(card.model_dump_json(indent=1), encoding="utf-8")
+        shutil.copyfile(weights, data / loader.WEIGHTS)
+        # Its own copy of the code lets the model outlive upgrades, and run without mnnstudy.
+        shutil.copytree(_PACKAGE, code, ignore=shutil.ignore_patterns("__pycache__"))
+        pyfunc.save_model(
+            folder,
+            loader_module=loader.__name__,
+            data_path=str(data),
+            code_paths=[str(code)],
+            signature=_signature(card),
+            # A local version, as in 2.1+cpu, is on no public index.
+            pip_requirements=[f"{name}=={version(name).partition('+')[0]}" for name in _LIBRARIES],
+            metadata={"run": card.name, "classes": list(card.data.classes)},
+        )
+
+
+def _signature(card: Card) -> ModelSignature:
+    if loader.takes_pictures(card):
+        images = TensorSpec(np.dtype(np.uint8), (-1, -1, -1, card.data.shape[2]))
+    else:
+        images = TensorSpec(np.dtype(np.float32), (-1, *card.data.shape))
+    columns: dict[str, DataType | Array] = {
+        "class": DataType.string,
+        "probability": DataType.double,
+        "probabilities": Array(DataType.double),
+        "branches": Array(DataType.string),
+    }
+    return ModelSignature(
+        Schema([images]), Schema([ColSpec(columns[name], name) for name in columns])
+    )
