@@ -8,14 +8,23 @@ install: $(INSTALLED)
 
 $(INSTALLED): pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --editable '.[dev]'
+	$(BIN)/pip install --quiet --editable '.[cluster,dev]'
 	touch $@
 
 quickstart: install
 	$(BIN)/mnnstudy run studies/quickstart.yaml
 
+# For docker-compose.yml, and for the commands that use its cluster: set -a; . ./.env; set +a
+.env:
+	@umask 077; secret() { $(PYTHON) -c 'import secrets; print(secrets.token_hex(24))'; }; \
+	printf '%s\n' > $@ \
+	  RAY_AUTH_TOKEN=$$(secret) POSTGRES_PASSWORD=$$(secret) \
+	  AWS_ACCESS_KEY_ID=mnnstudy AWS_SECRET_ACCESS_KEY=$$(secret) \
+	  AWS_ENDPOINT_URL=http://127.0.0.1:8333 MNNSTUDY_STORE=s3://mnnstudy \
+	  MLFLOW_TRACKING_URI=http://127.0.0.1:5000 RAY_API_SERVER_ADDRESS=http://127.0.0.1:8265
+
 test: install
-	$(BIN)/pytest -m 'not slow and not exhaustive'
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup -m 'not slow and not exhaustive'
 
 test-slow: install
 	$(BIN)/pytest -m 'slow and not exhaustive'

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from mnnstudy.study.plan import plan
     from mnnstudy.study.predicting import predict
     from mnnstudy.study.reading import best, results, status
+    from mnnstudy.study.remote import logs, stop, submit
     from mnnstudy.study.report import dashboard
     from mnnstudy.study.running import run
     from mnnstudy.study.single import train
@@ -25,11 +26,14 @@ __all__ = [
     "explain",
     "export",
     "gc",
+    "logs",
     "plan",
     "predict",
     "results",
     "run",
     "status",
+    "stop",
+    "submit",
     "train",
 ]
 
@@ -43,6 +47,7 @@ _MODULES = {
     "study.plan": ("plan",),
     "study.predicting": ("predict",),
     "study.reading": ("best", "results", "status"),
+    "study.remote": ("logs", "stop", "submit"),
     "study.report": ("dashboard",),
     "study.running": ("run",),
     "study.single": ("train",),

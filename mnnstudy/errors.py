@@ -1,6 +1,7 @@
 """The errors that a user can put right."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 from typing import Self
 
@@ -17,12 +18,26 @@ class SettingError(UserError):
         self.name = name
 
 
+class UnreachableError(UserError):
+    """A service did not answer, or refused."""
+
+
 class StudyStoppedError(Exception):
     """A study cannot go on for now. Once the cause is put right, the same command resumes it."""
 
     @classmethod
     def disk_full(cls) -> Self:
         return cls("The disk is full. Free some space; `mnnstudy gc` shows what can go.")
+
+
+@contextmanager
+def missing_extra(purpose: str) -> Iterator[None]:
+    """Around the import of a library that only the `cluster` extra brings."""
+    try:
+        yield
+    except ImportError as error:
+        remedy = "In mnnstudy's folder, run: pip install '.[cluster]'"
+        raise UserError(f"{purpose} needs {error.name}. {remedy}") from None
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:

@@ -3,8 +3,12 @@ import os
 # Before anything imports Ray or MLflow. Studies start Ray only through `local_ray`, which keeps it
 # from asking cloud metadata addresses; no test may call `ray.init` itself.
 os.environ |= {"RAY_USAGE_STATS_ENABLED": "0", "MLFLOW_DISABLE_TELEMETRY": "true"}
-for name in ("MLFLOW_TRACKING_URI", "MNNSTUDY_STORE", "MNNSTUDY_CHECKPOINT_SECONDS", "RAY_ADDRESS"):
-    os.environ.pop(name, None)
+for name in list(os.environ):
+    if (
+        name.startswith(("AWS_", "MLFLOW_TRACKING", "MNNSTUDY_", "PG", "RAY_A"))
+        and "TEST" not in name
+    ):
+        del os.environ[name]
 
 import shutil  # noqa: E402
 from types import SimpleNamespace  # noqa: E402
@@ -19,6 +23,14 @@ from tests.support import REPOSITORY, cli  # noqa: E402
 
 torch.set_num_threads(1)
 expect.set_options(timeout=20_000)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """The tests that read the quickstart go to one process, so that it is trained once."""
+    for item in items:
+        if "quickstart" in item.fixturenames:
+            item.add_marker(pytest.mark.xdist_group("quickstart"))
 
 
 def pytest_runtest_setup(item):

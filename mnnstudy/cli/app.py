@@ -2,9 +2,7 @@
 
 import dataclasses
 import json
-import signal
 import sys
-from contextlib import suppress
 from enum import StrEnum
 from functools import partial
 from pathlib import Path
@@ -12,9 +10,11 @@ from typing import Annotated
 
 import typer
 
-from mnnstudy.cli import models
+from mnnstudy.cli import cluster, models
 from mnnstudy.cli.options import Format, Json, Output, Overrides, StorePath, Studies, Study
+from mnnstudy.cli.stopping import stoppable
 from mnnstudy.errors import StudyStoppedError, UserError
+from mnnstudy.privacy import without_secrets
 from mnnstudy.spec.text import printable
 
 app = typer.Typer(
@@ -37,19 +37,22 @@ class Table(StrEnum):
 
 
 @app.command()
-def run(study: Study, overrides: Overrides = None, store: StorePath = None) -> None:
+def run(
+    study: Study,
+    overrides: Overrides = None,
+    store: StorePath = None,
+    address: Annotated[
+        str | None, typer.Option(help="On a cluster's node: auto, or the head's HOST:6379.")
+    ] = None,
+) -> None:
     """Run a study, or resume or extend it. Nothing is trained twice."""
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
+    with stoppable("Stopped. Run the same command to go on from here."):
         from mnnstudy.cli.printing import print_report
         from mnnstudy.cli.progress import progress
         from mnnstudy.study.running import run
 
         with progress() as observer:
-            report = run(study, *overrides or (), store=store, observer=observer)
-    except KeyboardInterrupt:
-        typer.echo("Stopped. Run the same command to go on from here.", err=True)
-        raise typer.Exit(130) from None
+            report = run(study, *overrides or (), store=store, address=address, observer=observer)
     print_report(report)
     raise typer.Exit(1 if report.runs_failed else 0)
 
@@ -73,12 +76,21 @@ def plan(
 
 
 @app.command()
-def status(studies: Studies = None, store: StorePath = None) -> None:
+def status(
+    studies: Studies = None,
+    store: StorePath = None,
+    address: Annotated[str | None, typer.Option(help="Also show this cluster's jobs.")] = None,
+) -> None:
     """Show where studies stand, and why any run did not finish."""
     from mnnstudy.cli.summaries import status_lines
     from mnnstudy.study.reading import status
 
-    typer.echo(status_lines(status(*studies or (), store=store), in_full=bool(studies)))
+    jobs = {}
+    if address:
+        from mnnstudy.study.remote import job_states
+
+        jobs = job_states(address)
+    typer.echo(status_lines(status(*studies or (), store=store), bool(studies), jobs))
 
 
 @app.command()
@@ -138,8 +150,7 @@ def dashboard(
         page.write()
     typer.echo(page.path)
     if watch:
-        signal.signal(signal.SIGTERM, signal.default_int_handler)
-        with suppress(KeyboardInterrupt):
+        with stoppable("Stopped watching.", status=0):
             page.watch(partial(typer.echo, err=True))
 
 
@@ -207,6 +218,7 @@ def gc(
     typer.echo("Deleted.", err=True)
 
 
+app.add_typer(cluster.app)
 app.add_typer(models.app)
 
 
@@ -220,6 +232,6 @@ def main() -> None:
 
 
 def _fail(error: Exception, status: int) -> None:
-    lines = [*str(error).splitlines(), *getattr(error, "__notes__", ())]
+    lines = [*without_secrets(str(error)).splitlines(), *getattr(error, "__notes__", ())]
     typer.echo("Error: " + "\n".join(map(printable, lines)), err=True)
     sys.exit(status)

@@ -18,8 +18,14 @@ Overrides = Annotated[
     typer.Argument(metavar="[KEY=VALUE]...", help="Such as seeds=5 or base.joint.epochs=2."),
 ]
 StorePath = Annotated[
-    Path | None,
-    typer.Option("--store", help="The store. Default: $MNNSTUDY_STORE, or ./mnnstudy-store."),
+    str | None,
+    typer.Option(
+        "--store", help="A folder or s3://BUCKET. Default: $MNNSTUDY_STORE, or ./mnnstudy-store."
+    ),
+]
+JobsAddress = Annotated[
+    str | None,
+    typer.Option("--address", help="Such as http://HEAD:8265. Default: $RAY_API_SERVER_ADDRESS."),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Output = Annotated[Path | None, typer.Option("--output", "-o", help="The file to write.")]

@@ -28,12 +28,13 @@ def plan_lines(plan: "Plan") -> str:
     by_name = ", ".join(f"{count} {name}" for name, count in plan.stages_by_name.items())
     saved = f", and {plan.saved_by_sharing:.0%} of the time" if plan.saved_by_sharing else ""
     shared = plan.stages_unshared - plan.stages
+    free = "" if plan.free_bytes is None else f", of {decimal(plan.free_bytes)} free"
     rows = {
         "Study": plan.name,
         "Runs": f"{plan.runs} in {plan.trials} trials; {plan.runs_done} done",
         "Stages": f"{plan.stages} ({by_name}); {plan.stages_done} done",
         "Sharing": f"saves {shared} of {plan.stages_unshared} stages{saved}",
-        "Disk": f"up to {decimal(plan.disk_bytes)} more, of {decimal(plan.free_bytes)} free",
+        "Disk": f"up to {decimal(plan.disk_bytes)} more{free}",
     }
     if plan.seconds:
         gpu_hours = f"; {plan.gpu_hours:.3g} GPU-hours" if plan.gpu_hours else ""
@@ -42,7 +43,7 @@ def plan_lines(plan: "Plan") -> str:
     return "\n".join([_aligned(rows), *plan.notes])
 
 
-def status_lines(statuses: Sequence["Status"], in_full: bool) -> str:
+def status_lines(statuses: Sequence["Status"], in_full: bool, jobs: Mapping[str, str]) -> str:
     lines = []
     for status in statuses:
         counts = ", ".join(
@@ -52,6 +53,7 @@ def status_lines(statuses: Sequence["Status"], in_full: bool) -> str:
         lines.append(
             f"{status.name}: {counts or 'no runs'}{' (running)' if status.is_running else stopped}"
         )
+        lines += [f"  job: {jobs[status.name]}"] if status.name in jobs else []
         lines += [f"  {state:<8}  {name}: {why}" for name, state, why in status.remarks if in_full]
     return "\n".join(map(printable, lines)) or "The store holds no study."
 

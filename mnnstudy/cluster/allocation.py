@@ -1,12 +1,15 @@
-"""What each run gets of this machine, and how many run at once."""
+"""What each run gets of a machine or a cluster, and how many run at once."""
 
 import math
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import psutil
 
-from mnnstudy.cluster.gpus import find_gpus
+from mnnstudy.cluster.gpus import Gpus, find_gpus
 from mnnstudy.errors import UserError
+from mnnstudy.spec.settings import show
 from mnnstudy.spec.study import Resources
 from mnnstudy.store.records import cpu_name
 
@@ -14,11 +17,29 @@ _WORKER_BYTES = 3 * 2**30  # about what a worker needs for VGG16 with ten branch
 
 
 @dataclass(frozen=True)
+class Node:
+    cores: int
+    gpus: int
+    memory: float  # in bytes
+
+    def slots(self, cpus: float, gpus: float) -> int:
+        """How many such runs it holds. A run's share of a GPU lies on one device."""
+        by_cores = _fitting(cpus, self.cores)
+        return min(by_cores, self.gpus * _fitting(gpus, 1)) if gpus else by_cores
+
+    def __str__(self) -> str:
+        counts = {"core": self.cores, "GPU": self.gpus}
+        return " and ".join(f"{n} {name}{'s' * (n != 1)}" for name, n in counts.items())
+
+
+@dataclass(frozen=True)
 class Allocation:
-    cores: int  # of the machine
     cpus: float  # of each run, as is the next
     gpus: float
-    slots: int
+    slots: int  # when the study begins
+    devices: Gpus  # what the runs' GPUs are like
+    memory: float  # the most bytes that a run may find on its machine
+    is_local: bool = True
 
     @property
     def threads(self) -> int:
@@ -26,36 +47,58 @@ class Allocation:
 
     @property
     def precision(self) -> str:
-        return find_gpus().precision if self.gpus else "fp32"
+        return self.devices.precision if self.gpus else "fp32"
 
     @property
     def hardware(self) -> str:
-        return find_gpus().name if self.gpus else cpu_name(self.threads)
+        return self.devices.name if self.gpus else cpu_name(self.threads)
+
+
+def this_machine() -> Node:
+    from joblib import cpu_count  # unlike os.cpu_count, it heeds affinity and container limits
+
+    return Node(cpu_count(), find_gpus().count, psutil.virtual_memory().total)
 
 
 def allocate(request: Resources, runs: int) -> Allocation:
-    """By default, one run on each GPU, or else the cores shared out between the runs.
-
-    `runs` counts the whole study and not what is left of it. The number of threads changes the last
-    bits of a result, and a study that is resumed must give the same ones.
-    """
-    from joblib import cpu_count  # unlike os.cpu_count, it heeds affinity and container limits
-
-    cores, devices = cpu_count(), find_gpus().count
-    gpus = min(devices, 1) if request.gpus is None else request.gpus
-    if gpus and not devices:
+    """On this machine."""
+    machine = this_machine()
+    if request.gpus and not machine.gpus:
         raise UserError("resources.gpus: PyTorch finds no GPU here. Leave it out, or set it to 0.")
-    if request.cpus and request.cpus > cores:
-        raise UserError(f"resources.cpus: this machine has {cores} cores. Ask for no more.")
+    if request.cpus and request.cpus > machine.cores:
+        raise UserError(f"resources.cpus: this machine has {machine.cores} cores. Ask for no more.")
+    return Allocation(*share_out(request, runs, [machine]), find_gpus(), machine.memory)
 
-    if gpus:
-        slots = min(runs, devices * _fitting(gpus, 1))
-    elif request.cpus:
-        slots = runs
-    else:
-        slots = min(runs, cores, max(1, psutil.virtual_memory().total // _WORKER_BYTES))
-    cpus = request.cpus or cores // slots or math.floor(100 * cores / slots) / 100
-    return Allocation(cores, cpus, gpus, min(slots, _fitting(cpus, cores)))
+
+def share_out(request: Resources, runs: int, nodes: Sequence[Node]) -> tuple[float, float, int]:
+    """A run's cores and GPUs, and how many run at once.
+
+    By default, one run on each GPU, or else the cores shared out between the runs. `runs` counts
+    the whole study and not what is left of it: the number of threads changes the last bits of a
+    result, and a study that is resumed must give the same ones.
+    """
+    gpus = min(1, sum(node.gpus for node in nodes)) if request.gpus is None else request.gpus
+    usable = [node for node in nodes if node.slots(request.cpus or 0.01, gpus)]
+    if not usable:
+        asked = f"cpus: {show(request.cpus or 'any')}, gpus: {show(gpus)}"
+        kinds = ", ".join(
+            f"{count} with {kind}" for kind, count in Counter(map(str, nodes)).items()
+        )
+        raise UserError(
+            f"resources: no node can give a run {{{asked}}}. The cluster's nodes: {kinds}."
+            " Ask for less, or add nodes."
+        )
+    cpus = request.cpus or _default_cpus(usable, gpus, runs)
+    return cpus, gpus, min(runs, sum(node.slots(cpus, gpus) for node in usable))
+
+
+def _default_cpus(nodes: Sequence[Node], gpus: float, runs: int) -> float:
+    if gpus:  # as many as leave no GPU idle
+        cores = min(node.cores / min(runs, node.gpus * _fitting(gpus, 1)) for node in nodes)
+        return math.floor(cores) or math.floor(100 * cores) / 100
+    room = sum(min(node.cores, max(1, int(node.memory // _WORKER_BYTES))) for node in nodes)
+    choices = range(1, 1 + max(node.cores for node in nodes))
+    return max(n for n in choices if sum(node.cores // n for node in nodes) >= min(runs, room))
 
 
 def _fitting(share: float, whole: float) -> int:

@@ -9,12 +9,15 @@ from mnnstudy.store.stage import Stage
 
 @dataclass(frozen=True)
 class Failure:
-    kind: Literal["error", "memory", "disk", "lost"]
+    kind: Literal["error", "memory", "disk", "lost", "node"]  # the last: unfit to train anything
     reason: str  # one line
     details: str = ""
 
 
 class Board(Protocol):
+    def resize(self, slots: int) -> None:
+        """How many stages can train at once, as nodes come and go."""
+
     def next_stage(self) -> Stage | None:
         """A stage whose parents are finished, which is now taken; None if there is none yet."""
 

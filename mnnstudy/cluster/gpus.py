@@ -10,6 +10,7 @@ class Gpus:
     count: int = 0
     bf16: bool = False
     name: str = ""
+    memory: int = 0  # of the smallest, in bytes
 
     @property
     def precision(self) -> str:
@@ -30,4 +31,5 @@ def find_gpus() -> Gpus:
     count = torch.cuda.device_count()
     # Before Ampere, bf16 is only emulated.
     native = [torch.cuda.get_device_capability(device)[0] >= 8 for device in range(count)]
-    return Gpus(count, all(native), torch.cuda.get_device_name(0))
+    memory = min(torch.cuda.get_device_properties(device).total_memory for device in range(count))
+    return Gpus(count, all(native), torch.cuda.get_device_name(0), memory)

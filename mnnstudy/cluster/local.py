@@ -2,12 +2,10 @@
 
 import os
 import secrets
-import signal
 import site
 import subprocess
 import sys
 import tempfile
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -16,22 +14,21 @@ from unittest.mock import patch
 import ray
 from ray._private import ray_constants
 
-from mnnstudy.cluster.allocation import Allocation
+from mnnstudy.cluster.allocation import Allocation, this_machine
 from mnnstudy.cluster.gpus import find_gpus
+from mnnstudy.cluster.node import CLUSTER_CONFIGURATION, PRIVATE_ENVIRONMENT
+from mnnstudy.cluster.nodes import keeping_sigterm
 from mnnstudy.errors import UserError
+from mnnstudy.store.store import cache_folder
 
 _ENVIRONMENT = {
-    "RAY_USAGE_STATS_ENABLED": "0",
+    **PRIVATE_ENVIRONMENT,
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on any system, this binds every port to loopback
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # or under `uv run` Ray would copy the working directory
-    "RAY_AIR_NEW_OUTPUT": "0",  # the newer output prints a banner however quiet it is told to be
-    "RAY_AUTH_MODE": "token",
     "RAY_AUTH_TOKEN": secrets.token_hex(32),  # Ray reads it once in a process
     "SPT_NOENV": "1",  # workers keep their environment readable, which the reaper goes by
-    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
-    "TUNE_DISABLE_SIGINT_HANDLER": "1",
-    "TUNE_GLOBAL_CHECKPOINT_S": "1000000",  # the store is the record, so Tune's snapshots go unread
 }
+_AWS_FILES = {"AWS_CONFIG_FILE": ".aws/config", "AWS_SHARED_CREDENTIALS_FILE": ".aws/credentials"}
 
 
 @contextmanager
@@ -48,10 +45,10 @@ def local_ray(allocation: Allocation) -> Iterator[Path]:
         _scratch() as scratch,
     ):
         try:
-            with patch.dict(os.environ, _private_home(scratch, allocation)), _keeping_sigterm():
+            with patch.dict(os.environ, _private_home(scratch, allocation)), keeping_sigterm():
                 ray.init(
                     address="local",
-                    num_cpus=allocation.cores,
+                    num_cpus=this_machine().cores,
                     num_gpus=find_gpus().count if allocation.gpus else 0,
                     object_store_memory=80 * 2**20,  # stages go through the store, not through Ray
                     include_dashboard=False,
@@ -65,26 +62,18 @@ def local_ray(allocation: Allocation) -> Iterator[Path]:
 
 
 def _private_home(scratch: Path, allocation: Allocation) -> dict[str, str]:
-    """The environment of Ray's processes.
-
-    Even with usage statistics off, a starting head asks cloud metadata addresses where it runs,
-    unless its home holds a cluster configuration. So it gets a home of its own, with an empty one.
-    """
-    (scratch / "ray_bootstrap_config.yaml").write_text("{}")
+    """The environment of Ray's processes. Their home keeps the head from asking the cloud."""
+    (scratch / CLUSTER_CONFIGURATION).write_text("{}")
     return {
         "HOME": str(scratch),
         "PYTHONUSERBASE": site.getuserbase(),  # packages from `pip install --user` stay in reach
+        # So do credentials and data, if the store is a bucket.
+        **{
+            name: os.environ.get(name, str(Path.home() / file)) for name, file in _AWS_FILES.items()
+        },
+        "MNNSTUDY_CACHE": str(cache_folder()),
         "OMP_NUM_THREADS": str(allocation.threads),
     }
-
-
-@contextmanager
-def _keeping_sigterm() -> Iterator[None]:
-    """Ray takes the signal over, and would answer it with a native stack trace."""
-    handler = signal.getsignal(signal.SIGTERM)
-    yield
-    if threading.current_thread() is threading.main_thread():
-        signal.signal(signal.SIGTERM, handler)
 
 
 @contextmanager

@@ -3,7 +3,7 @@
 import os
 import time
 import traceback
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +11,9 @@ from ray import tune
 
 from mnnstudy.cluster.allocation import Allocation
 from mnnstudy.cluster.board import Failure
+from mnnstudy.cluster.fitness import Needs, faults
+from mnnstudy.errors import UnreachableError
+from mnnstudy.privacy import without_secrets
 from mnnstudy.store.files import DISK_FULL
 from mnnstudy.store.records import Epoch
 from mnnstudy.store.stage import Stage
@@ -19,12 +22,35 @@ from mnnstudy.store.store import Store
 _REPORT_SECONDS = 0.5  # quicker epochs are reported together
 
 
+def train_stage(stage: Stage, store: Store, allocation: Allocation) -> Generator[Epoch]:
+    # Imported in the first step, so that the driver needs no torch and a worker starts at once.
+    import torch
+
+    from mnnstudy.methods.execute import execute
+    from mnnstudy.training.engine import engine_for
+
+    torch.set_num_threads(allocation.threads)
+    try:
+        yield from execute(stage, store, engine_for(allocation.gpus > 0, stage.precision))
+    finally:
+        torch.cuda.empty_cache()  # other workers may share the GPU
+
+
+@dataclass(frozen=True, repr=False)
+class Setup:
+    """What is the same for all of a study's stages."""
+
+    store: Store
+    allocation: Allocation
+    report_every_epoch: bool = False  # so that a pruner can stop the stage without delay
+    needs: Needs | None = None  # on a cluster, whose nodes may have joined since it was checked
+    train: Callable[[Stage, Store, Allocation], Generator[Epoch]] = train_stage
+
+
 @dataclass(frozen=True, repr=False)
 class Job:
     stage: Stage
-    store: Store
-    allocation: Allocation
-    report_every_epoch: bool  # so that a pruner can stop the stage without delay
+    setup: Setup
 
 
 class StageError(Exception):
@@ -40,25 +66,34 @@ class StageTrainable(tune.Trainable):
     def default_resource_request(cls, config: dict[str, Any]) -> tune.PlacementGroupFactory | None:
         if "job" not in config:  # Tune also asks before there is any
             return None
-        allocation = config["job"].allocation
+        allocation = config["job"].setup.allocation
         return tune.PlacementGroupFactory([{"CPU": allocation.cpus, "GPU": allocation.gpus}])
 
     def setup(self, config: dict[str, Any]) -> None:
-        self._job: Job = config["job"]
-        self._epochs = _train(self._job)
+        self._faults: list[str] | None = None
+        self._begin(config["job"])
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
         self.cleanup()
-        self.setup(new_config)
+        self._begin(new_config["job"])
         return True
 
+    def _begin(self, job: Job) -> None:
+        self._setup = setup = job.setup
+        self._epochs = setup.train(job.stage, setup.store, setup.allocation)
+
     def step(self) -> dict[str, Any]:
+        if self._faults is None:
+            self._faults = faults(self._setup.needs) if self._setup.needs else []
+        if self._faults:
+            time.sleep(_REPORT_SECONDS)
+            return {"faults": " ".join(self._faults)}
         started = time.monotonic()
         epochs = []
         try:
             for epoch in self._epochs:
                 epochs.append(epoch.model_dump())
-                if self._job.report_every_epoch or time.monotonic() - started > _REPORT_SECONDS:
+                if self._setup.report_every_epoch or time.monotonic() - started > _REPORT_SECONDS:
                     return {"epochs": epochs, "published": False}
         except Exception as error:
             # Raising makes Tune replace this worker, whose CUDA context may be broken.
@@ -69,25 +104,11 @@ class StageTrainable(tune.Trainable):
         self._epochs.close()
 
 
-def _train(job: Job) -> Generator[Epoch]:
-    # Imported in the first step, so that the driver needs no torch and a worker starts at once.
-    import torch
-
-    from mnnstudy.methods.execute import execute
-    from mnnstudy.training.engine import engine_for
-
-    torch.set_num_threads(job.allocation.threads)
-    try:
-        yield from execute(
-            job.stage, job.store, engine_for(job.allocation.gpus > 0, job.stage.precision)
-        )
-    finally:
-        torch.cuda.empty_cache()  # other workers may share the GPU
-
-
 def failure_of(error: Exception) -> Failure:
-    text = str(error)
-    details = "".join(traceback.format_exception(error))
+    text = without_secrets(str(error))
+    details = without_secrets("".join(traceback.format_exception(error)))
+    if isinstance(error, UnreachableError):  # the next try may find the store again
+        return Failure("lost", text, details)
     # torch and safetensors report these in their own exception types, so the text decides.
     if any(os.strerror(code) in text for code in DISK_FULL):
         return Failure("disk", "the disk is full", details)

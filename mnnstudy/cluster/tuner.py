@@ -1,11 +1,14 @@
 """Ray Tune as the scheduler: each Tune trial is one stage that a board hands out."""
 
 import logging
+import os
 import pickle
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 from ray import tune
 from ray.tune.experiment import Trial
@@ -14,22 +17,31 @@ from ray.tune.search import Searcher
 
 from mnnstudy.cluster.allocation import Allocation
 from mnnstudy.cluster.board import Board, Failure
-from mnnstudy.cluster.trainable import Job, StageError, StageTrainable
+from mnnstudy.cluster.nodes import possible_nodes
+from mnnstudy.cluster.trainable import Job, Setup, StageError, StageTrainable
+from mnnstudy.errors import StudyStoppedError
 from mnnstudy.store.records import Epoch
-from mnnstudy.store.store import Store
+
+_ENVIRONMENT = {
+    "RAY_AIR_NEW_OUTPUT": "0",  # the newer output prints a banner however quiet it is told to be
+    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
+    "TUNE_DISABLE_SIGINT_HANDLER": "1",
+    "TUNE_GLOBAL_CHECKPOINT_S": "1000000",  # the store is the record, so Tune's snapshots go unread
+    "TUNE_MAX_PENDING_TRIALS_PG": "1000000",  # the slots are the limit, and they can change
+}
+_RECOUNT_SECONDS = 2
 
 
-def run_stages(
-    board: Board, store: Store, allocation: Allocation, scratch: Path, prunes: bool
-) -> None:
+@patch.dict(os.environ, _ENVIRONMENT)
+def run_stages(board: Board, setup: Setup, scratch: Path) -> None:
     """Train stages until the board is finished. An error that the board raises ends it at once."""
+    slots = _Slots(board, setup.allocation)
     tuner = tune.Tuner(
         StageTrainable,
         tune_config=tune.TuneConfig(
-            search_alg=_Source(board, store, allocation, prunes),
-            scheduler=_Listener(board),
+            search_alg=_Source(board, setup, slots),
+            scheduler=_Listener(board, slots),
             num_samples=-1,
-            max_concurrent_trials=allocation.slots,
             reuse_actors=True,
             trial_dirname_creator=lambda trial: trial.trial_id,
         ),
@@ -70,33 +82,68 @@ class _Unsaved:
         return {}
 
 
+class _Slots:
+    """Which of Tune's trials hold a slot, and how many slots there are."""
+
+    def __init__(self, board: Board, allocation: Allocation) -> None:
+        self._board = board
+        self._allocation = allocation
+        self._total = allocation.slots
+        self._counted = time.monotonic()
+        self.taken: set[str] = set()
+        # Those on a node that is unfit. Each idles there, so that no other stage is sent to it.
+        self.parked: dict[str, str] = {}
+
+    def has_room(self) -> bool:
+        allocation = self._allocation
+        if not allocation.is_local and time.monotonic() - self._counted > _RECOUNT_SECONDS:
+            self._counted = time.monotonic()
+            self._total = sum(
+                node.slots(allocation.cpus, allocation.gpus) for node in possible_nodes()
+            )
+            self._board.resize(max(0, self._total - len(self.parked)))
+            if self.parked and len(self.parked) >= self._total:
+                raise StudyStoppedError(f"No node is fit. {next(iter(self.parked.values()))}")
+        return len(self.taken) < self._total
+
+
 class _Source(_Unsaved, Searcher):
-    def __init__(self, board: Board, store: Store, allocation: Allocation, prunes: bool) -> None:
+    def __init__(self, board: Board, setup: Setup, slots: _Slots) -> None:
         super().__init__()
         self._board = board
-        self._context = (store, allocation, prunes)
+        self._setup = setup
+        self._slots = slots
 
     def suggest(self, trial_id: str) -> Any:
         with _aborting():
-            if stage := self._board.next_stage():
-                return {"job": Job(stage, *self._context)}
-            return Searcher.FINISHED if self._board.is_finished() else None
+            if self._slots.has_room() and (stage := self._board.next_stage()):
+                self._slots.taken.add(trial_id)
+                return {"job": Job(stage, self._setup)}
+            is_idle = len(self._slots.taken) == len(self._slots.parked)
+            return Searcher.FINISHED if is_idle and self._board.is_finished() else None
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
-        """The listener has told the board."""
+        self._slots.taken.discard(trial_id)
+        self._slots.parked.pop(trial_id, None)
 
     def save(self, checkpoint_path: str) -> None:
         """The store is the only record."""
 
 
 class _Listener(_Unsaved, FIFOScheduler):
-    def __init__(self, board: Board) -> None:
+    def __init__(self, board: Board, slots: _Slots) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         self._board = board
+        self._parked = slots.parked
 
     def on_trial_result(self, tune_controller: Any, trial: Trial, result: dict[str, Any]) -> str:
         stage = trial.config["job"].stage
         with _aborting():
+            if "faults" in result:
+                if trial.trial_id not in self._parked:
+                    self._parked[trial.trial_id] = result["faults"]
+                    self._board.stage_failed(stage, Failure("node", result["faults"]))
+                return self.STOP if self._board.is_finished() else self.CONTINUE
             epochs = [Epoch(**epoch) for epoch in result["epochs"]]
             if epochs and not self._board.epochs_ended(stage, epochs):
                 return self.STOP
@@ -107,7 +154,8 @@ class _Listener(_Unsaved, FIFOScheduler):
 
     def on_trial_error(self, tune_controller: Any, trial: Trial) -> None:
         with _aborting():
-            self._board.stage_failed(trial.config["job"].stage, _failure(trial))
+            if self._parked.pop(trial.trial_id, None) is None:
+                self._board.stage_failed(trial.config["job"].stage, _failure(trial))
 
 
 def _failure(trial: Trial) -> Failure:

@@ -14,10 +14,8 @@ from mnnstudy.data.dataset import Dataset, Split, with_validation
 from mnnstudy.data.folder import list_images, read_folder
 from mnnstudy.data.named import READERS
 from mnnstudy.data.npz import read_npz
-from mnnstudy.spec.datasets import NAMED_DATASETS, DataInfo
+from mnnstudy.spec.datasets import DATA_INFO, DATA_LOCK, NAMED_DATASETS, DataInfo
 from mnnstudy.spec.digest import digest
-
-_INFO = "info.json"
 
 
 @dataclass(frozen=True)
@@ -53,7 +51,7 @@ class DataCache:
 
     def open(self, fingerprint: str) -> Prepared:
         folder = self.folder / fingerprint
-        info = json.loads((folder / _INFO).read_bytes())
+        info = json.loads((folder / DATA_INFO).read_bytes())
         splits = {
             name: Split(
                 # Copy-on-write: shared between processes, yet writable, as torch wants.
@@ -82,10 +80,10 @@ class DataCache:
         return fingerprint
 
     def _lock(self) -> FileLock:
-        return FileLock(self.folder / "decoding.lock")
+        return FileLock(self.folder / DATA_LOCK)
 
     def holds(self, fingerprint: str) -> bool:
-        return (self.folder / fingerprint / _INFO).exists()
+        return (self.folder / fingerprint / DATA_INFO).exists()
 
     def _save(self, fingerprint: str, dataset: Dataset) -> None:
         folder = self.folder / fingerprint
@@ -102,7 +100,7 @@ class DataCache:
         }
         draft = folder / "draft"
         draft.write_text(json.dumps(info))
-        draft.replace(folder / _INFO)  # last, since it marks the data as whole
+        draft.replace(folder / DATA_INFO)  # last, since it marks the data as whole
 
 
 def _files_and_decoder(path: Path) -> tuple[list[Path], Callable[[], Dataset]]:

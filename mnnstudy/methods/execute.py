@@ -1,6 +1,7 @@
 """Train one stage from its parents in the store, and publish it there."""
 
 import dataclasses
+import socket
 import time
 from collections.abc import Callable, Generator
 from typing import Any
@@ -64,6 +65,7 @@ def execute(stage: Stage, store: Store, engine: Engine) -> Generator[Epoch]:
         metrics=metrics,
         seconds=time.perf_counter() - started,
         hardware=engine.hardware,
+        node=socket.gethostname(),
     )
     _publish(store, record, task, predictions)
 
@@ -81,6 +83,7 @@ def _publish(
 
 
 def context_of(stage: Stage, store: Store, engine: Engine) -> Context:
+    store.fetch_data(stage.data)
     data = DataCache(store.data).open(stage.data)
     return Context(
         engine=engine,

@@ -3,10 +3,11 @@
 import math
 from collections.abc import Callable, Iterator
 from itertools import product
+from pathlib import Path
 
 from mnnstudy.errors import SettingError, UserError
 from mnnstudy.spec.datasets import DataInfo
-from mnnstudy.spec.document import Key
+from mnnstudy.spec.document import Key, read_text
 from mnnstudy.spec.recipes import Recipes
 from mnnstudy.spec.settings import Settings, describe_changes
 from mnnstudy.spec.space import extremes
@@ -21,11 +22,16 @@ class Designs:
     """Building one checks the whole study against its data, before anything trains."""
 
     def __init__(
-        self, spec: StudySpec, describe: Callable[[str], DataInfo], recipes: Recipes
+        self,
+        spec: StudySpec,
+        describe: Callable[[str], DataInfo],
+        recipes: Recipes,
+        text_of: Callable[[Path], str] = read_text,
     ) -> None:
         self.spec = spec
         self._describe = describe
         self._recipes = recipes
+        self._text_of = text_of
         self._space = spec.search.space if spec.search else {}
         self._refuse_too_many()
         self._base = self._base_settings()
@@ -50,7 +56,7 @@ class Designs:
     def trial(self, changes: Settings) -> Trial:
         given = self._base | changes
         try:
-            return resolve(given, self._describe, self._recipes)
+            return resolve(given, self._describe, self._recipes, self._text_of)
         except SettingError as error:
             keys = [key for key in (*changes, *self._base) if key == error.name]
             place = keys[0].origin.place if keys and isinstance(keys[0], Key) else self.spec.path

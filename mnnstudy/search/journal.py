@@ -1,11 +1,10 @@
-"""A search's Optuna study, driven by ask and tell and kept in a journal file."""
+"""A search's Optuna study, driven by ask and tell."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import optuna
-from optuna.storages.journal import JournalFileBackend, JournalStorage
+from optuna.storages import BaseStorage
 from optuna.trial import FrozenTrial, TrialState
 
 from mnnstudy.search.sampling import distributions, sampler_for
@@ -27,13 +26,12 @@ class Journal:
     """Only the holder of the study's claim may open one."""
 
     def __init__(
-        self, path: Path, name: str, search: SearchSpec, objectives: Sequence[str]
+        self, storage: BaseStorage, name: str, search: SearchSpec, objectives: Sequence[str]
     ) -> None:
         optuna.logging.set_verbosity(optuna.logging.ERROR)
-        _clear_crash(path)
         self._search = search
         self._metrics = [METRICS[objective] for objective in objectives]
-        self._storage = JournalStorage(JournalFileBackend(str(path)))
+        self._storage = storage
         self._study = optuna.create_study(
             storage=self._storage,
             study_name=name,
@@ -87,11 +85,3 @@ def _proposal(trial: FrozenTrial) -> Proposal:
     state = trial.user_attrs.get("state", "failed") if trial.state.is_finished() else "running"
     trial_id = trial.user_attrs.get("trial")
     return Proposal(trial.number, trial.params, trial_id, state, trial.intermediate_values)
-
-
-def _clear_crash(path: Path) -> None:
-    """A driver that died while writing leaves Optuna's lock, and half a line that breaks it."""
-    Path(f"{path}.lock").unlink(missing_ok=True)
-    if path.exists():
-        with path.open("r+b") as file:
-            file.truncate(file.read().rfind(b"\n") + 1)

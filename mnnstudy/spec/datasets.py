@@ -2,6 +2,10 @@
 
 from dataclasses import dataclass
 
+# In a folder of decoded data sets: what marks one as whole, and the lock for writing any.
+DATA_INFO = "info.json"
+DATA_LOCK = "decoding.lock"
+
 
 @dataclass(frozen=True)
 class DataInfo:

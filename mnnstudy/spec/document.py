@@ -11,6 +11,7 @@ from itertools import count
 from pathlib import Path
 from typing import Self, TypeAlias
 
+from pydantic_core import core_schema
 from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
@@ -39,6 +40,14 @@ class Key(str):
 
     def error(self, problem: str) -> UserError:
         return UserError(f"{self.origin.place}: {self}: {problem}")
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, *_: object) -> core_schema.CoreSchema:
+        """A study that is sent to a cluster has been checked, and leaves its origins behind."""
+        sent = Origin("the submitted study", Path())
+        return core_schema.no_info_after_validator_function(
+            lambda text: cls(text, sent), core_schema.str_schema()
+        )
 
 
 Tree: TypeAlias = "str | list[Tree] | dict[Key, Tree] | None"

@@ -12,8 +12,8 @@ from mnnstudy.spec.settings import SETTINGS, Choice, Number, Toggle, Value, pars
 class Range:
     """Both ends are included. They are whole numbers if the setting is."""
 
-    min: float
-    max: float
+    min: int | float
+    max: int | float
     log: bool
 
 

@@ -6,20 +6,44 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from uuid import uuid4
+
+from mnnstudy.store.bucket import BucketPath
 
 DRAFTS = ".*.draft"
 DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
 
+Location = Path | BucketPath
 
-def write_text(path: Path, text: str) -> None:
+
+def write_text(path: Location, text: str) -> None:
+    if isinstance(path, BucketPath):
+        path.write_bytes(text.encode())
+        return
     with new_file(path) as draft:
         draft.write_text(text, encoding="utf-8")
 
 
 @contextmanager
-def new_file(path: Path) -> Iterator[Path]:
+def fetched(path: Location) -> Iterator[Path]:
+    """The file on this machine, for as long as the block lasts."""
+    if isinstance(path, Path):
+        yield path
+        return
+    with TemporaryDirectory() as folder:
+        path.download(copy := Path(folder, path.name))
+        yield copy
+
+
+@contextmanager
+def new_file(path: Location) -> Iterator[Path]:
     """A draft that replaces `path` when the block ends: a reader sees the old file or the new."""
+    if isinstance(path, BucketPath):
+        with TemporaryDirectory() as folder:
+            yield (draft := Path(folder, path.name))
+            path.upload(draft)
+        return
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = _draft_of(path)
     try:

@@ -24,7 +24,7 @@ def missing_stages(
     `with_weights` asks for the run's network, where otherwise its results are enough.
     """
     for position, stage in reversed(list(enumerate(stages))):
-        if store.weights(stage.key).exists():
+        if store.has_weights(stage.key):
             return stages[position + 1 :]
         # A stage whose weights were freed still has its result, but cannot be a parent.
         record = store.stage(stage.key)

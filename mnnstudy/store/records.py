@@ -31,6 +31,7 @@ class StageRecord(Record):
     metrics: dict[str, float]  # of the network as the stage left it; empty if it diverged
     seconds: float
     hardware: str
+    node: str = ""  # the name of the machine that finished it
 
 
 def cpu_name(threads: int) -> str:

@@ -10,6 +10,7 @@ from mnnstudy.errors import UserError
 from mnnstudy.search.journal import Journal, Proposal
 from mnnstudy.search.pruning import Judge, steps_reached
 from mnnstudy.search.sampling import random_points
+from mnnstudy.search.storage import open_storage
 from mnnstudy.spec.settings import Settings, describe_changes
 from mnnstudy.spec.space import SearchSpec
 from mnnstudy.spec.study import FRESH_SEEDS
@@ -46,8 +47,8 @@ class Campaign:
         self._store = definition.store
         self._ledger = ledger
         self._schedule = schedule
-        self._slots = slots
-        self._journal = Journal(definition.folder.journal, spec.name, search, spec.objectives)
+        self.slots = slots
+        self._journal = Journal(open_storage(definition.folder), spec.name, search, spec.objectives)
         self._judge = Judge(search.pruner, spec.objectives[0]) if search.pruner != "none" else None
         self._open: list[_OpenProposal] = []
         self._tried: set[str] = set()
@@ -61,7 +62,7 @@ class Campaign:
     def propose(self) -> bool:
         """Add runs to the schedule, if the search may now. Returns whether it did anything."""
         # More open proposals than slots would only be made without the results of the others.
-        if len(self._open) >= self._slots:
+        if len(self._open) >= self.slots:
             return False
         if self._may_ask():
             self._ask()
@@ -127,8 +128,7 @@ class Campaign:
 
     def _remember(self, proposal: Proposal) -> None:
         trial = self._designs.trial(proposal.changes)
-        self._stale = self._stale + 1 if trial.id in self._tried else 0
-        self._tried.add(trial.id)
+        self._note(proposal, trial)
         if self._judge:
             for step, value in sorted(proposal.curve.items()):
                 self._judge.should_prune(trial.id, trial.stages[-1].name, step, value)
@@ -136,6 +136,14 @@ class Campaign:
         if proposal.state == "finished":
             for seed in self._spec.seeds:
                 self._schedule.want(trial, seed)
+
+    def _note(self, proposal: Proposal, trial: Trial) -> None:
+        self._stale = self._stale + 1 if trial.id in self._tried else 0
+        self._tried.add(trial.id)
+        label = f"search {proposal.number}: {describe_changes(proposal.changes, digits=3)}"
+        self._ledger.add_role(
+            Role(design="search", label=label, changes=proposal.changes, trial=trial.id)
+        )
 
     def _may_ask(self) -> bool:
         self._count_hours()
@@ -163,12 +171,7 @@ class Campaign:
             self._journal.tell(proposal.number, "failed", reason=str(error))
             self._stale += 1
             return
-        self._stale = self._stale + 1 if trial.id in self._tried else 0
-        self._tried.add(trial.id)
-        label = f"search {proposal.number}: {describe_changes(proposal.changes, digits=3)}"
-        self._ledger.add_role(
-            Role(design="search", label=label, changes=proposal.changes, trial=trial.id)
-        )
+        self._note(proposal, trial)
         self._journal.accept(proposal.number, trial.id)
         seeds = self._spec.seeds[:1] if self._judge else self._spec.seeds
         runs = [self._schedule.want(trial, seed, prunable=bool(self._judge)) for seed in seeds]

@@ -9,7 +9,7 @@ from pathlib import Path
 from mnnstudy.analysis.trials import best_trials, leaders
 from mnnstudy.analysis.view import StudyView
 from mnnstudy.spec.study import StudySpec
-from mnnstudy.store.files import DRAFTS
+from mnnstudy.store.files import DRAFTS, Location
 from mnnstudy.store.records import RunRecord
 from mnnstudy.store.store import WEIGHTS, Store
 from mnnstudy.study.locate import Catalogue, StudyRef
@@ -20,12 +20,12 @@ _RECENT_SECONDS = 3600  # a younger file that no study knows may belong to a `tr
 
 @dataclass(frozen=True)
 class Garbage:
-    path: Path
+    path: Location
     bytes: int
     kind: str
 
     def delete(self) -> None:
-        if self.path.is_dir():
+        if isinstance(self.path, Path) and self.path.is_dir():
             shutil.rmtree(self.path)
         else:
             self.path.unlink(missing_ok=True)
@@ -103,10 +103,11 @@ def _strays(store: Store, known: set[str]) -> Iterator[Garbage]:
     kinds = {
         "weights that no study uses": (f"stages/[!.]*/{WEIGHTS}",),
         "checkpoints that no study uses": ("checkpoints/*.safetensors",),
-        "files that a crash left": (f"*/{DRAFTS}", f"studies/**/{DRAFTS}"),
+        "files that a crash left": (f"*/{DRAFTS}", f"studies/**/{DRAFTS}", "studies/*/submitted-*"),
     }
     for kind, patterns in kinds.items():
-        for path in sorted({path for pattern in patterns for path in store.root.glob(pattern)}):
+        paths: set[Location] = {path for each in patterns for path in store.root.glob(each)}
+        for path in sorted(paths, key=str):
             is_old = time.time() - path.stat().st_mtime > _RECENT_SECONDS
             if is_old and not known & {path.parent.name, path.stem}:
                 yield from _existing(path, kind)
@@ -120,7 +121,7 @@ def _keys(runs: Iterable[RunRecord]) -> set[str]:
     return {key for run in runs for key in run.stages}
 
 
-def _existing(path: Path, kind: str) -> Iterator[Garbage]:
+def _existing(path: Location, kind: str) -> Iterator[Garbage]:
     if path.exists():
-        files = path.iterdir() if path.is_dir() else [path]
+        files = path.iterdir() if isinstance(path, Path) and path.is_dir() else [path]
         yield Garbage(path, sum(file.stat().st_size for file in files), kind)

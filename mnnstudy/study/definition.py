@@ -1,18 +1,16 @@
 """A study file checked against its data and against what the store already holds under its name."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
-from mnnstudy.data.cache import DataCache
 from mnnstudy.errors import UserError
 from mnnstudy.search.designs import Designs
 from mnnstudy.spec.recipes import RECIPES
 from mnnstudy.spec.space import kind_of
-from mnnstudy.spec.study import StudySpec, load_study
+from mnnstudy.spec.study import StudySpec
 from mnnstudy.store.records import Role, RunRecord, StudyRecord
 from mnnstudy.store.store import Store, StudyFolder
 from mnnstudy.study.conflicts import conflicts
-from mnnstudy.study.locate import StudyRef, study_file
+from mnnstudy.study.sources import Known, Sources
 
 
 @dataclass(frozen=True)
@@ -20,7 +18,7 @@ class Definition:
     spec: StudySpec
     designs: Designs
     store: Store
-    cache: DataCache
+    sources: Sources
     stored: StudyRecord | None  # the manifest as the last command left it
     runs: dict[str, RunRecord]
 
@@ -67,11 +65,12 @@ class Definition:
         return kept
 
 
-def define(study: StudyRef, overrides: Sequence[str], store: Store) -> Definition:
-    spec = load_study(study_file(study), overrides)
-    folder, cache = store.study(spec.name), DataCache(store.data)
+def define(spec: StudySpec, store: Store, known: Known | None = None) -> Definition:
+    folder, sources = store.study(spec.name), Sources(store, known)
     stored = folder.manifest()
-    designs = Designs(spec, cache.describe, stored.recipes if stored else RECIPES)
+    designs = Designs(
+        spec, sources.describe, stored.recipes if stored else RECIPES, sources.text_of
+    )
     runs = {run.id: run for run in folder.runs()}
     if stored and (changes := conflicts(stored, runs, designs)):
         raise UserError(
@@ -79,4 +78,4 @@ def define(study: StudyRef, overrides: Sequence[str], store: Store) -> Definitio
             + "".join(f"  {change}\n" for change in changes)
             + "Put it back, or give the study a new name; that reuses every stage it can."
         )
-    return Definition(spec, designs, store, cache, stored, runs)
+    return Definition(spec, designs, store, sources, stored, runs)

@@ -41,6 +41,8 @@ class Driver:
         self._observer = observer
         self.schedule = Schedule(definition.store, ledger, observer)
         self.stages_trained = 0
+        self._slots = allocation.slots
+        self._unfit: set[str] = set()
         self._started: dict[str, float] = {}
         self._epochs: dict[str, list[Epoch]] = {}
         self._losses: Counter[str] = Counter()
@@ -57,6 +59,13 @@ class Driver:
             )
         ledger.drop_unbegun(set(self.schedule.open))
         self._meter = Meter(forecast, self.schedule, self._campaign, observer)
+
+    def resize(self, slots: int) -> None:
+        if slots != self._slots:
+            self._observer.note(f"The cluster now has room for {slots} at a time.")
+        self._slots = slots
+        if self._campaign:
+            self._campaign.slots = max(1, slots)
 
     def has_ready_stage(self) -> bool:
         while not self.schedule.has_ready() and self._campaign and self._campaign.propose():
@@ -103,6 +112,12 @@ class Driver:
         self._close(stage)
         if failure.kind == "disk":  # no fault of the run's, and the next would fare no better
             raise StudyStoppedError.disk_full()
+        if failure.kind == "node":
+            if failure.reason not in self._unfit:
+                self._observer.note(f"Leaving out {failure.reason}")
+            self._unfit.add(failure.reason)
+            self.schedule.put_back(stage)
+            return
         self._losses[stage.key] += failure.kind == "lost"
         if failure.kind == "lost" and self._losses[stage.key] <= RETRIES:
             self._observer.note(f"A worker died in {self._ledger.name(run.id)}; trying again.")

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from mnnstudy.errors import UserError
-from mnnstudy.store.files import new_folder
+from mnnstudy.store.files import fetched, new_folder
 from mnnstudy.store.store import Store
 from mnnstudy.study.locate import StudyRef
 from mnnstudy.study.models import find_model
@@ -20,6 +20,6 @@ def export(
 
     from mnnstudy.tracking.export import save_model
 
-    with new_folder(folder) as draft:
-        save_model(model.card, model.weights, draft)
+    with new_folder(folder) as draft, fetched(model.weights) as weights:
+        save_model(model.card, weights, draft)
     return folder

@@ -1,6 +1,5 @@
 """The runs that a study still has ahead of it, with stand-ins for what its search will propose."""
 
-import shutil
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -77,10 +76,6 @@ class Forecast:
             trials = 1 + slots + 2 * (spec.search.confirm if spec.search else 0)
             weights = min(weights, shared + trials * len(spec.seeds) * largest)
         return weights + min(slots, len(works)) * _CHECKPOINT_SIZE * largest
-
-    def free_bytes(self) -> int:
-        root = self._definition.store.root
-        return shutil.disk_usage(next(path for path in (root, *root.parents) if path.exists())).free
 
     def _run(self, trial: Trial, seed: int, is_guess: bool, settled: bool = False) -> ForecastRun:
         stages = stages_of(trial, seed, self._precision)

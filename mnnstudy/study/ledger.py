@@ -4,6 +4,7 @@ import threading
 from typing import Any
 
 from mnnstudy.analysis.view import StudyView, run_name
+from mnnstudy.store.claims import Confirm
 from mnnstudy.store.records import Role, RunRecord, StudyRecord
 from mnnstudy.store.store import Store
 from mnnstudy.tracking.mirror import Mirror
@@ -11,7 +12,14 @@ from mnnstudy.tracking.writer import Entry
 
 
 class Ledger:
-    def __init__(self, store: Store, manifest: StudyRecord, runs: dict[str, RunRecord]) -> None:
+    def __init__(
+        self,
+        store: Store,
+        manifest: StudyRecord,
+        runs: dict[str, RunRecord],
+        confirm_claim: Confirm,
+    ) -> None:
+        self._confirm_claim = confirm_claim
         self.manifest = manifest
         self.runs = dict(runs)
         self._folder = store.study(manifest.name)
@@ -29,6 +37,7 @@ class Ledger:
         if any(other.design == role.design for other in self._roles.get(role.trial, {}).values()):
             return
         self.manifest = self.manifest.model_copy(update={"roles": [*self.manifest.roles, role]})
+        self._confirm_claim()
         self._folder.save_manifest(self.manifest)
         self._note_role(len(self.manifest.roles) - 1, role)
         for run in list(self.runs.values()):
@@ -73,6 +82,7 @@ class Ledger:
 
     def _save(self, run: RunRecord) -> None:
         if self.runs.get(run.id) != run:
+            self._confirm_claim()
             self._folder.save_run(run)
             self.runs[run.id] = run
 

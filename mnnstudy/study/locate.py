@@ -26,10 +26,11 @@ def study_file(study: StudyRef) -> Path:
 
 @dataclass(frozen=True)
 class Catalogue:
-    """The studies that a store or an MLflow server holds."""
+    """The studies that a store, an MLflow server or a cluster holds."""
 
     place: str
     held: list[str]
+    remedy: str = "Run it first, or check --store."  # if it holds none
 
     @classmethod
     def of(cls, store: Store) -> Self:
@@ -44,7 +45,7 @@ class Catalogue:
         elif overrides:
             raise UserError(f"'{overrides[0]}' applies to a study file, and '{study}' is not one.")
         if name not in self.held:
-            hint = suggestion(name, self.held) if self.held else "Run it first, or check --store."
+            hint = suggestion(name, self.held) if self.held else self.remedy
             raise UserError(f"{self.place} has no study '{name}'. {hint}")
         return name
 

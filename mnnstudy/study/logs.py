@@ -4,20 +4,27 @@ import logging
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path
 
-_LOGGERS = ("mnnstudy", "ray", "ray.tune", "mlflow", "alembic", "optuna", "urllib3")
+from mnnstudy.errors import UnreachableError
+from mnnstudy.privacy import without_secrets
+from mnnstudy.store.bucket import BucketPath
+from mnnstudy.store.store import StudyFolder
+
+_LOGGERS = ("mnnstudy", "ray", "ray.tune", "mlflow", "alembic", "optuna", "urllib3", "botocore")
 
 
 class _QuietFileHandler(logging.FileHandler):
+    def format(self, record: logging.LogRecord) -> str:
+        return without_secrets(super().format(record))
+
     def handleError(self, record: logging.LogRecord) -> None:
         """A full disk is reported once, by the study, and not for each line of its log."""
 
 
 @contextmanager
-def logging_to(path: Path) -> Iterator[None]:
+def logging_to(folder: StudyFolder) -> Iterator[None]:
     """Import the libraries first: each sets up its logger as it is imported."""
-    handler = _QuietFileHandler(path, encoding="utf-8")
+    handler = _QuietFileHandler(folder.log, encoding="utf-8")
     handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(name)s: %(message)s"))
     loggers = [logging.getLogger(name) for name in _LOGGERS]
     before = [(logger.handlers, logger.propagate) for logger in loggers]
@@ -32,3 +39,6 @@ def logging_to(path: Path) -> Iterator[None]:
             logger.handlers, logger.propagate = handlers, propagate
         with suppress(OSError):
             handler.close()
+        if isinstance(folder.kept_log, BucketPath):
+            with suppress(OSError, UnreachableError):
+                folder.kept_log.upload(folder.log)

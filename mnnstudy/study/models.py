@@ -2,7 +2,6 @@
 
 import shlex
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mnnstudy.analysis.trials import best_trials, summaries
@@ -15,6 +14,7 @@ from mnnstudy.inference.inputs import levels_of
 from mnnstudy.spec.datasets import NAMED_DATASETS
 from mnnstudy.spec.metrics import METRICS
 from mnnstudy.spec.settings import PER_STAGE, show
+from mnnstudy.store.files import Location
 from mnnstudy.store.records import RunRecord, StageRecord
 from mnnstudy.store.store import Store
 from mnnstudy.study.locate import Catalogue, StudyRef
@@ -30,7 +30,7 @@ _MIN_ID_LENGTH = 6
 class Model:
     card: Card
     record: StageRecord
-    weights: Path
+    weights: Location
     data: Prepared
 
     def load(self) -> "Classifier":
@@ -92,7 +92,7 @@ def _named(view: StudyView, wanted: str) -> list[RunRecord]:
 
 def _model(store: Store, key: str, name: str, remedy: str) -> Model:
     record = store.stage(key)
-    if record is None or not store.weights(key).exists():
+    if record is None or not store.has_weights(key):
         raise UserError(
             f"The weights of {name} are not in the store; they may have been freed. {remedy}"
         )
@@ -112,6 +112,7 @@ def _model(store: Store, key: str, name: str, remedy: str) -> Model:
 
 
 def _data(store: Store, fingerprint: str) -> Prepared:
+    store.fetch_data(fingerprint)
     cache = DataCache(store.data)
     for name, info in NAMED_DATASETS.items():
         if info.fingerprint == fingerprint:

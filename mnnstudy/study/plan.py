@@ -6,11 +6,11 @@ from pathlib import Path
 
 from mnnstudy.cluster.allocation import allocate
 from mnnstudy.errors import UserError
-from mnnstudy.spec.study import Resources
+from mnnstudy.spec.study import Resources, load_study
 from mnnstudy.store.store import Store
 from mnnstudy.study.definition import define
 from mnnstudy.study.forecast import Forecast
-from mnnstudy.study.locate import StudyRef
+from mnnstudy.study.locate import StudyRef, study_file
 from mnnstudy.study.timing import Timing
 
 
@@ -25,7 +25,7 @@ class Plan:
     stages_done: int
     stages_unshared: int  # if every run trained all its own
     disk_bytes: int
-    free_bytes: int
+    free_bytes: int | None  # None for a bucket
     hardware: str
     slots: int
     seconds: float | None  # on the clock, for what is left
@@ -38,7 +38,7 @@ def plan(
     study: StudyRef, *overrides: str, store: str | Path | None = None, estimate: bool = True
 ) -> Plan:
     """Check a study and forecast it. With `estimate`, a brief probe may time the machine."""
-    definition = define(study, overrides, Store.open(store))
+    definition = define(load_study(study_file(study), overrides), Store.open(store))
     spec, notes = definition.spec, []
     try:
         allocation = allocate(spec.resources, definition.planned_runs)
@@ -73,7 +73,7 @@ def plan(
         stages_done=len(stages) - len(forecast.missing),
         stages_unshared=sum(len(run.stages) for run in forecast.runs),
         disk_bytes=round(forecast.disk_bytes(forecast.missing, allocation.slots)),
-        free_bytes=forecast.free_bytes(),
+        free_bytes=definition.store.free_bytes(),
         hardware=allocation.hardware,
         slots=allocation.slots,
         seconds=seconds,

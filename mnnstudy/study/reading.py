@@ -91,7 +91,7 @@ def status(*studies: StudyRef, store: str | Path | None = None) -> list[Status]:
 
 
 def _position(store: Store, run: RunRecord) -> str:
-    key = next((key for key in run.stages if not store.weights(key).exists()), run.stages[-1])
+    key = next((key for key in run.stages if not store.has_weights(key)), run.stages[-1])
     checkpoint = store.checkpoint_record(key)
     past = f", past epoch {len(checkpoint.epochs)}" if checkpoint else ""
     return f"in its {stage_name(key)} stage{past}"

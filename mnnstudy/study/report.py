@@ -9,26 +9,23 @@ from pathlib import Path
 
 from mlflow.exceptions import MlflowException
 
-from mnnstudy.errors import UserError
+from mnnstudy.errors import UnreachableError, UserError
 from mnnstudy.plots.dashboard import dashboard_page
 from mnnstudy.plots.layout import read_layout
 from mnnstudy.plots.page import Page, render
 from mnnstudy.plots.panel import Source
+from mnnstudy.privacy import without_secrets
 from mnnstudy.spec.digest import digest
 from mnnstudy.spec.taxonomies import Taxonomy, known_taxonomy, read_taxonomy
 from mnnstudy.store.files import write_text
 from mnnstudy.store.store import Store
 from mnnstudy.study.locate import Catalogue, StudyRef
 from mnnstudy.tracking import names
-from mnnstudy.tracking.client import connect, server_uri, ui_address, without_secrets
+from mnnstudy.tracking.client import connect, server_uri, ui_address
 from mnnstudy.tracking.reader import StudyReader, logged_studies
 from mnnstudy.tracking.summary import Summary
 
 _WATCH_SECONDS = 3
-
-
-class MlflowUnreadableError(UserError):
-    """MLflow did not answer, or refused."""
 
 
 @contextmanager
@@ -37,7 +34,7 @@ def _reading() -> Iterator[None]:
         yield
     except MlflowException as error:
         problem = without_secrets(error.message)
-        raise MlflowUnreadableError(f"Could not read MLflow: {problem}") from None
+        raise UnreachableError(f"Could not read MLflow: {problem}") from None
 
 
 class Dashboard:
@@ -87,7 +84,7 @@ class Dashboard:
                     with _reading():
                         for reader in self.readers:
                             reader.refresh()
-                except MlflowUnreadableError as error:
+                except UnreachableError as error:
                     note(f"{error} Trying again.")
                     time.sleep(_WATCH_SECONDS)
         finally:
@@ -137,8 +134,10 @@ def publish_dashboard(store: Store, name: str) -> Path:
 
 
 def _usual_path(store: Store, found: Sequence[str]) -> Path:
-    if set(found) <= set(store.study_names()):
-        return store.study(found[0]).dashboard if len(found) == 1 else store.root / "dashboard.html"
+    if store.local.exists() and set(found) <= set(store.study_names()):
+        return (
+            store.study(found[0]).dashboard if len(found) == 1 else store.local / "dashboard.html"
+        )
     return Path("dashboard.html").resolve()
 
 

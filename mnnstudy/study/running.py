@@ -1,26 +1,32 @@
 """Run, resume or extend a study. All three are the same: train what the store lacks."""
 
-from contextlib import suppress
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pandas as pd
 
 from mnnstudy.analysis.tables import trials_table
 from mnnstudy.analysis.view import StudyView
 from mnnstudy.cluster.allocation import Allocation, allocate
-from mnnstudy.errors import StudyStoppedError, UserError
-from mnnstudy.store.files import DISK_FULL
+from mnnstudy.errors import StudyStoppedError, UnreachableError, UserError
+from mnnstudy.search.storage import database_errors
+from mnnstudy.spec.study import load_study
+from mnnstudy.store.files import DISK_FULL, Location
 from mnnstudy.store.store import Store
 from mnnstudy.study.cleanup import free_checkpoints, free_weights
 from mnnstudy.study.definition import Definition, define
 from mnnstudy.study.driver import Driver
 from mnnstudy.study.forecast import Forecast
 from mnnstudy.study.ledger import Ledger
-from mnnstudy.study.locate import StudyRef
+from mnnstudy.study.locate import StudyRef, study_file
 from mnnstudy.study.logs import logging_to
 from mnnstudy.study.observer import Observer
 from mnnstudy.study.report import publish_dashboard
+from mnnstudy.study.services import check_cluster, needs_of
+from mnnstudy.study.submission import received
 
 _MLFLOW_PATIENCE = 30  # seconds without a successful write, at the end of a study
 _MLFLOW_PATIENCE_WHEN_STOPPING = 6
@@ -32,7 +38,7 @@ class Report:
     stages_trained: int  # by this call
     runs_failed: int
     dashboard: Path | None  # None if MLflow could not be reached
-    log: Path
+    log: Location
 
     @property
     def results(self) -> pd.DataFrame:
@@ -43,56 +49,95 @@ def run(
     study: StudyRef,
     *overrides: str,
     store: str | Path | None = None,
+    address: str | None = None,
     observer: Observer | None = None,
 ) -> Report:
-    """Train what the study lacks. Overrides are as on the command line: `"seeds=5"`."""
-    opened = Store.open(store)
-    definition = define(study, overrides, opened)
-    allocation = allocate(definition.spec.resources, definition.planned_runs)
-    opened.create()
-    folder = definition.folder
+    """Train what the study lacks. Overrides are as on the command line: `"seeds=5"`.
+
+    With `address`, `auto` or a Ray head's, it joins the cluster that this machine is a node of.
+    """
+    definition = define(load_study(study_file(study), overrides), Store.open(store))
+    return _claim_and_run(definition, address, observer or Observer(), lambda: None)
+
+
+def run_submitted(store: str, name: str, ticket: str, version: str, observer: Observer) -> Report:
+    """The job that `submit` starts."""
+    submission = received(store, name, ticket, version)
+    definition = define(submission.spec, Store.open(store), submission.known)
+    return _claim_and_run(definition, "auto", observer, definition.folder.submission(ticket).unlink)
+
+
+def _claim_and_run(
+    definition: Definition, address: str | None, observer: Observer, on_checked: Callable[[], None]
+) -> Report:
+    spec, store, folder = definition.spec, definition.store, definition.folder
+    local = None if address else allocate(spec.resources, definition.planned_runs)
+    cluster = _cluster(address)
+    store.create()
     try:
-        with folder.claim(), logging_to(folder.log):
+        with folder.claim() as confirm_claim, logging_to(folder), cluster:
             if {run.id: run for run in folder.runs()} != definition.runs:  # a driver has just left
-                definition = define(study, overrides, opened)
-            return _run(definition, allocation, observer or Observer())
+                definition = define(spec, store, definition.sources.known)
+            allocation = local or check_cluster(definition, observer.note)
+            manifest = definition.manifest(allocation.precision)
+            forecast = Forecast(definition, manifest.precision)
+            _preflight(definition, forecast, allocation, manifest.precision, observer)
+            ledger = Ledger(store, manifest, definition.runs, confirm_claim)
+            return _run(definition, ledger, forecast, allocation, observer, on_checked)
     except OSError as error:
         if error.errno not in DISK_FULL:
             raise
         raise StudyStoppedError.disk_full() from None
     except StudyStoppedError as error:
-        error.add_note(f"The log is at {folder.log}")
+        error.add_note(f"The log is at {folder.kept_log}")
         raise
 
 
-def _run(definition: Definition, allocation: Allocation, observer: Observer) -> Report:
-    manifest = definition.manifest(allocation.precision)
-    forecast = Forecast(definition, manifest.precision)
-    _preflight(definition, forecast, allocation, manifest.precision, observer)
+def _cluster(address: str | None) -> AbstractContextManager[None]:
+    if not address:
+        return nullcontext()
+    import ray.tune  # noqa: F401  # as it is imported it resets its loggers, so before they are set
 
-    ledger = Ledger(definition.store, manifest, definition.runs)
+    from mnnstudy.cluster.nodes import joined
+
+    return joined(address)
+
+
+def _run(
+    definition: Definition,
+    ledger: Ledger,
+    forecast: Forecast,
+    allocation: Allocation,
+    observer: Observer,
+    on_checked: Callable[[], None],
+) -> Report:
+    store, name = definition.store, definition.spec.name
     try:
-        driver = Driver(definition, ledger, forecast, allocation, observer)
-        if driver.has_ready_stage():
-            _train(definition, driver, allocation, observer)
+        with database_errors():
+            driver = Driver(definition, ledger, forecast, allocation, observer)
+            on_checked()
+            if driver.has_ready_stage():
+                _train(definition, driver, allocation, observer)
         behind = ledger.mirror.close(_MLFLOW_PATIENCE)
-    except BaseException:
-        with suppress(OSError):
+    except BaseException as error:
+        with suppress(OSError, UnreachableError, StudyStoppedError):
             ledger.release_running()
         ledger.mirror.close(_MLFLOW_PATIENCE_WHEN_STOPPING, _MLFLOW_PATIENCE_WHEN_STOPPING)
+        if isinstance(error, UnreachableError):
+            raise StudyStoppedError(str(error)) from None
         raise
 
-    free_checkpoints(definition.store, manifest.name)  # one may land just after its run was pruned
+    free_checkpoints(store, name)  # one may land just after its run was pruned
     if definition.spec.keep == "best":
-        free_weights(definition.store, definition.spec, is_over=True)
+        free_weights(store, definition.spec, is_over=True)
     if behind:
         observer.note(f"MLflow is behind the store ({behind}). The same command will catch it up.")
     return Report(
         view=ledger.view(),
         stages_trained=driver.stages_trained,
         runs_failed=sum(run.state == "failed" for run in driver.schedule.ended.values()),
-        dashboard=None if behind else publish_dashboard(definition.store, manifest.name),
-        log=definition.folder.log,
+        dashboard=None if behind else publish_dashboard(store, name),
+        log=definition.folder.kept_log,
     )
 
 
@@ -107,11 +152,14 @@ def _preflight(
         return
     if precision == "bf16" != allocation.precision:
         raise UserError(
-            f"The study '{definition.spec.name}' trains in bf16, and no GPU here has that."
+            f"The study '{definition.spec.name}' trains in bf16, and not every GPU here has that."
             " Go on where it began, or give it a new name."
         )
-    needed, free = forecast.disk_bytes(forecast.missing, allocation.slots), forecast.free_bytes()
-    if needed > free:
+    needed, free = (
+        forecast.disk_bytes(forecast.missing, allocation.slots),
+        definition.store.free_bytes(),
+    )
+    if free is not None and needed > free:
         shortage = (
             f"The study needs about {needed / 1e9:.3g} GB, and the store's disk has"
             f" {free / 1e9:.3g} GB free. Add 'keep: best', run `mnnstudy gc`, or move the store."
@@ -120,7 +168,7 @@ def _preflight(
             raise UserError(shortage)
         observer.note(shortage)  # a search that is pruned or cut short may yet fit
     for dataset in definition.designs.datasets:
-        definition.cache.prepare(dataset)
+        definition.sources.provide(dataset)
 
 
 def _train(
@@ -132,8 +180,15 @@ def _train(
     )
     # A finished study needs no Ray, so it is imported only now. That resets its loggers.
     from mnnstudy.cluster.local import local_ray
+    from mnnstudy.cluster.trainable import Setup
     from mnnstudy.cluster.tuner import run_stages
 
-    with logging_to(definition.folder.log), local_ray(allocation) as scratch:
-        prunes = spec.search is not None and spec.search.pruner != "none"
-        run_stages(driver, definition.store, allocation, scratch, prunes)
+    prunes = spec.search is not None and spec.search.pruner != "none"
+    if allocation.is_local:
+        with logging_to(definition.folder), local_ray(allocation) as scratch:
+            run_stages(driver, Setup(definition.store, allocation, prunes), scratch)
+        return
+    is_bf16 = definition.manifest(allocation.precision).precision == "bf16"
+    needs = needs_of(definition, allocation.gpus > 0, is_bf16)
+    with TemporaryDirectory() as folder:
+        run_stages(driver, Setup(definition.store, allocation, prunes, needs), Path(folder))

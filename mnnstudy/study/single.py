@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import Any
 
 from mnnstudy.cluster.gpus import find_gpus
-from mnnstudy.data.cache import DataCache
 from mnnstudy.spec.document import parse_override
 from mnnstudy.spec.settings import Number, Settings, parse_settings
 from mnnstudy.spec.trial import resolve
@@ -12,6 +11,7 @@ from mnnstudy.store.outcome import missing_stages, outcome
 from mnnstudy.store.stage import stages_of
 from mnnstudy.store.store import Store
 from mnnstudy.study.observer import Observer
+from mnnstudy.study.sources import Sources
 
 
 def train(
@@ -28,10 +28,10 @@ def train(
     observer = observer or Observer()
     given, seed = _parse(settings)
     opened = Store.open(store)
-    cache = DataCache(opened.data)
-    trial = resolve(given, cache.describe)
+    sources = Sources(opened)
+    trial = resolve(given, sources.describe)
     opened.create()
-    cache.prepare(str(given["dataset"]))
+    sources.provide(str(given["dataset"]))
 
     import torch
 

@@ -8,20 +8,21 @@ import sqlite3
 import subprocess
 import sys
 from contextlib import closing
+from unittest.mock import patch
 from urllib.parse import quote
 
 from filelock import FileLock
 from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
 
-from mnnstudy.errors import UserError
+from mnnstudy.errors import UnreachableError, UserError
+from mnnstudy.privacy import without_credentials, without_secrets
 from mnnstudy.spec.digest import digest
 from mnnstudy.store.files import new_file
 from mnnstudy.store.store import Store
 
 UI_HOST = "127.0.0.1"
 UI_PORT = 5000
-_CREDENTIALS = r"://[^/\s]*@"
 
 logging.getLogger("mlflow").setLevel(logging.WARNING)
 
@@ -32,10 +33,10 @@ def server_uri() -> str | None:
 
 def ui_address() -> str:
     """Where people open MLflow: the server without its password, or else `mnnstudy ui`."""
-    uri = server_uri() or ""
+    uri = os.environ.get("MNNSTUDY_MLFLOW_URL") or server_uri() or ""
     if not uri.startswith(("http://", "https://")):
         return f"http://{UI_HOST}:{UI_PORT}"
-    return re.sub(_CREDENTIALS, "://", uri)
+    return without_credentials(uri)
 
 
 def embedded_uri(store: Store) -> str:
@@ -65,8 +66,17 @@ def artifact_location(store: Store, study: str) -> str | None:
     return None if server_uri() else (store.mlflow_artifacts / digest(study)).as_uri()
 
 
-def without_secrets(text: str) -> str:
-    return re.sub(_CREDENTIALS, "://***@", text)
+def require_server() -> None:
+    """That the server answers, if there is one."""
+    if uri := server_uri():
+        try:
+            with patch.dict(os.environ, {"MLFLOW_HTTP_REQUEST_TIMEOUT": "10"}):
+                MlflowClient(uri).search_experiments(max_results=1)
+        except MlflowException as error:
+            raise UnreachableError(
+                f"MLflow at {without_credentials(uri)} does not answer:"
+                f" {without_secrets(error.message)[:300]} Check MLFLOW_TRACKING_URI."
+            ) from None
 
 
 def _create(store: Store) -> None:

@@ -6,9 +6,9 @@ import time
 from collections.abc import Callable
 from functools import partial
 
+from mnnstudy.privacy import without_secrets
 from mnnstudy.store.records import StudyRecord
 from mnnstudy.store.store import Store
-from mnnstudy.tracking.client import without_secrets
 from mnnstudy.tracking.writer import Entry, Writer
 
 _RETRY_SECONDS = 1

@@ -58,7 +58,7 @@ class _Progress:
     """What the store holds of a run's training."""
 
     epochs: dict[str, list[Epoch]]  # by the stage's name
-    hardware: str
+    machines: dict[str, str]  # as tags
 
     def points(self) -> Iterator[Metric]:
         done = 0
@@ -128,7 +128,8 @@ class Writer:
 
     def _log_samples(self, data: str) -> None:
         cache, name = DataCache(self._store.data), names.samples_file(data)
-        if not self._summary.holds(name, data) and cache.holds(data):
+        if not self._summary.holds(name, data) and self._store.holds_data(data):
+            self._store.fetch_data(data)
             self._summary.put(name, data, lambda: class_sheet(cache.open(data)))
 
     def _log_metrics(self, known: _Known, run: RunRecord, progress: _Progress) -> None:
@@ -149,18 +150,22 @@ class Writer:
             known.points.clear()
 
     def _progress(self, run: RunRecord) -> _Progress:
-        epochs, hardware = {}, []
+        epochs, records = {}, []
         for key in run.stages:
             if run.state == "pruned" and key == run.stages[-1]:
                 epochs[stage_name(key)] = run.pruned_epochs
             elif record := self._store.stage(key):
                 epochs[record.name] = record.epochs
-                hardware.append(record.hardware)
+                records.append(record)
             else:
                 checkpoint = self._store.checkpoint_record(key)
                 epochs[stage_name(key)] = checkpoint.epochs if checkpoint else []
                 break
-        return _Progress(epochs, "; ".join(dict.fromkeys(hardware)))
+        machines = {
+            "hardware": "; ".join(dict.fromkeys(record.hardware for record in records)),
+            "node": "; ".join(dict.fromkeys(record.node for record in records if record.node)),
+        }
+        return _Progress(epochs, machines)
 
     def _log_rest(
         self, mlflow_id: str, entry: Entry, tags: dict[str, str], progress: _Progress
@@ -172,7 +177,7 @@ class Writer:
             log_files(client, mlflow_id, run_files(self._store, run, progress.curves()))
             name = PurePath(str(run.settings["dataset"])).name
             client.log_inputs(mlflow_id, [DatasetInput(Dataset(name, run.data, "local", "{}"), [])])
-        tags = tags | {"hardware": progress.hardware}
+        tags = tags | progress.machines
         client.log_batch(mlflow_id, params=params, tags=[RunTag(*tag) for tag in tags.items()])
         client.update_run(mlflow_id, _STATUS[run.state], _name(entry))
         if not run.is_open:

@@ -3,6 +3,7 @@
 import os
 import time
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Self
 
@@ -11,7 +12,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
-from mnnstudy.store.files import new_file
+from mnnstudy.store.files import Location, fetched, new_file
 from mnnstudy.store.records import CheckpointRecord, Epoch
 from mnnstudy.store.store import CHECKPOINT_RECORD, Store
 
@@ -35,11 +36,13 @@ class Checkpoints:
 
     def restore(self) -> CheckpointRecord:
         """Load the checkpoint into the state. Without a whole one, the stage starts afresh."""
-        try:
-            file = safe_open(self._path, "pt")
-        except (FileNotFoundError, SafetensorError):
-            return CheckpointRecord()
-        with file:
+        with ExitStack() as stack:
+            try:
+                file = stack.enter_context(
+                    safe_open(stack.enter_context(fetched(self._path)), "pt")
+                )
+            except (FileNotFoundError, SafetensorError):
+                return CheckpointRecord()
             for name, tensor in self._state.items():
                 tensor.copy_(file.get_tensor(name))
             return CheckpointRecord.model_validate_json(file.metadata()[CHECKPOINT_RECORD])
@@ -62,8 +65,9 @@ class Checkpoints:
             save_tensors(tensors, draft, {CHECKPOINT_RECORD: record})
 
 
-def load_tensors(path: Path) -> dict[str, Tensor]:
-    return load_file(path)
+def load_tensors(path: Location) -> dict[str, Tensor]:
+    with fetched(path) as file:
+        return load_file(file)
 
 
 def save_tensors(

@@ -3,14 +3,16 @@ import math
 import pytest
 
 from mnnstudy.search.journal import Journal
+from mnnstudy.search.storage import open_storage
 from mnnstudy.spec.space import Range, SearchSpec
+from mnnstudy.store.store import StudyFolder
 
 SPACE = {"K": Range(2, 9, False), "lambda": Range(1e-4, 1e-1, True), "center_loss": (True, False)}
 
 
 def journal(tmp_path, sampler="tpe", objectives=("val_accuracy",), trials=12):
     search = SearchSpec(SPACE, trials=trials, sampler=sampler)
-    return Journal(tmp_path / "journal", "study", search, objectives)
+    return Journal(open_storage(StudyFolder(tmp_path, tmp_path)), "study", search, objectives)
 
 
 def score(point):
@@ -47,8 +49,8 @@ def test_the_sampler_learns_to_avoid_what_diverged(tmp_path, objective):
 
 def test_a_crash_in_the_middle_of_a_write_is_cleared(tmp_path):
     first = journal(tmp_path).ask()
-    with (tmp_path / "journal").open("a") as file:
+    with (tmp_path / "optuna.journal").open("a") as file:
         file.write('{"op_code":4,"wor')
-    (tmp_path / "journal.lock").symlink_to(tmp_path / "journal")
+    (tmp_path / "optuna.journal.lock").symlink_to(tmp_path / "optuna.journal")
     journal(tmp_path).tell(first.number, "finished", [0.5])
     assert [proposal.state for proposal in journal(tmp_path).proposals()] == ["finished"]

@@ -1,0 +1,18 @@
+# One image for the MLflow server, the Ray head and its workers. PyTorch's wheel brings CUDA.
+FROM python:3.11.14-slim-bookworm
+
+RUN apt-get update \
+    && apt-get install --yes --no-install-recommends curl \
+    && rm -rf /var/lib/apt/lists/* \
+    && useradd --create-home --uid 1000 mnnstudy \
+    && install -d -o mnnstudy -g mnnstudy /home/mnnstudy/.cache /home/mnnstudy/artifacts
+
+# The large libraries come first, so that a change to mnnstudy does not fetch them again.
+RUN pip install --no-cache-dir torch==2.14.1 torchvision==0.29.1 \
+    'ray[default,tune]==2.61.0' 'mlflow[auth]==3.19.0' 'optuna==5.1.*'
+
+COPY . /usr/src/mnnstudy
+RUN pip install --no-cache-dir '/usr/src/mnnstudy[cluster]'
+
+USER mnnstudy
+WORKDIR /home/mnnstudy

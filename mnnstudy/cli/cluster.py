@@ -1,0 +1,80 @@
+"""The commands for a cluster."""
+
+from typing import Annotated
+
+import typer
+
+from mnnstudy.cli.options import JobsAddress, Overrides, StorePath, Study
+from mnnstudy.cli.stopping import stoppable
+from mnnstudy.errors import UserError
+from mnnstudy.spec.text import printable
+
+app = typer.Typer()
+
+Submitted = Annotated[str, typer.Argument(help="A study file, or a submitted study's name.")]
+
+
+@app.command()
+def submit(
+    study: Study, overrides: Overrides = None, address: JobsAddress = None, store: StorePath = None
+) -> None:
+    """Send a study to a cluster as a Ray job. Submitting again resumes or extends it."""
+    from mnnstudy.cli.progress import EpochLines
+    from mnnstudy.study.remote import submit
+
+    done = submit(study, *overrides or (), address=address, store=store, observer=EpochLines())
+    typer.echo(f"{printable(done.study)} is running. Follow it with status, logs or dashboard.")
+
+
+@app.command()
+def logs(
+    study: Submitted,
+    overrides: Overrides = None,
+    address: JobsAddress = None,
+    following: Annotated[bool, typer.Option("--follow", "-f", help="Until the job ends.")] = False,
+) -> None:
+    """Show what a submitted study has printed."""
+    from mnnstudy.study.remote import follow, logs
+
+    arguments = (study, *(overrides or ()))
+    for text in (
+        follow(*arguments, address=address) if following else [logs(*arguments, address=address)]
+    ):
+        typer.echo("\n".join(map(printable, text.split("\n"))), nl=False)
+
+
+@app.command()
+def stop(study: Submitted, overrides: Overrides = None, address: JobsAddress = None) -> None:
+    """Stop a submitted study. It keeps what it has trained."""
+    from mnnstudy.study.remote import stop
+
+    was_running = stop(study, *overrides or (), address=address)
+    typer.echo("Stopped. Submit it again to go on from here." if was_running else "It had ended.")
+
+
+@app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
+def node(
+    context: typer.Context,
+    head: Annotated[bool, typer.Option("--head", help="Be the head.")] = False,
+    address: Annotated[str | None, typer.Option(help="Or work for the head at HOST:6379.")] = None,
+) -> None:
+    """Be a node of a cluster, until stopped. Any other options go to `ray start`."""
+    from mnnstudy.cluster.node import become_node
+
+    if head == bool(address):
+        raise UserError("Give either --head or --address HOST:6379.")
+    become_node(address, context.args)
+
+
+@app.command(hidden=True)
+def job(store: str, name: str, ticket: str, version: str) -> None:
+    """What `submit` has the cluster's head run."""
+    with stoppable("Stopped."):
+        from mnnstudy.cli.printing import print_report
+        from mnnstudy.cli.progress import progress
+        from mnnstudy.study.running import run_submitted
+
+        with progress() as observer:
+            report = run_submitted(store, name, ticket, version, observer)
+    print_report(report)
+    raise typer.Exit(1 if report.runs_failed else 0)

@@ -1,0 +1,90 @@
+"""Whether a node can train a study's stages. This runs on the node, and needs no Ray."""
+
+import shutil
+import socket
+import tempfile
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from mnnstudy.cluster.gpus import find_gpus
+from mnnstudy.errors import UserError
+from mnnstudy.spec.digest import digest
+from mnnstudy.store.bucket import BucketPath
+from mnnstudy.store.files import write_text
+from mnnstudy.store.store import Store
+
+CODE_REMEDY = "Install the same mnnstudy on every machine, and start its Ray again."
+
+_PACKAGE = Path(__file__).resolve().parents[1]
+
+
+@cache
+def package_version() -> str:
+    """A hash of all of mnnstudy's source."""
+    return digest([path.read_text(encoding="utf-8") for path in sorted(_PACKAGE.rglob("*.py"))])[
+        :12
+    ]
+
+
+@dataclass(frozen=True)
+class Needs:
+    version: str
+    store: Store
+    study: str
+    token: str  # which the driver has put in the store, to tell it from another at the same path
+    data: dict[str, int]  # bytes, by fingerprint
+    gpu: bool
+    bf16: bool = False
+
+
+def faults(needs: Needs) -> list[str]:
+    """Each with the node's name and the remedy."""
+    found = []
+    if package_version() != needs.version:
+        found.append(f"its mnnstudy is {package_version()}, not {needs.version}. {CODE_REMEDY}")
+    found += filter(None, (_store_fault(needs), _data_fault(needs), _gpu_fault(needs)))
+    return [f"{socket.gethostname()}: {fault}" for fault in found]
+
+
+def _store_fault(needs: Needs) -> str | None:
+    store, folder = needs.store, needs.store.study(needs.study)
+    try:
+        if not folder.token.exists() or folder.token.read_bytes().decode() != needs.token:
+            return (
+                f"it does not see the store {store.root}. Mount that folder at the same path on"
+                " every node, or use --store s3://BUCKET."
+            )
+        write_text(probe := folder.path / f"probe-{digest(socket.gethostname())}", "")
+        probe.unlink(missing_ok=True)
+    except UserError as error:
+        return f"it cannot write the store. {error}"
+    except OSError as error:
+        return f"it cannot write the store {store.root}: {error.strerror}. Give its user the right."
+    return None
+
+
+def _data_fault(needs: Needs) -> str | None:
+    """From a shared folder the data is read in place, and from a bucket it is fetched once."""
+    store, remedy = needs.store, "Set MNNSTUDY_CACHE there to a folder with room."
+    if not isinstance(store.root, BucketPath):
+        return None
+    size = sum(size for data, size in needs.data.items() if not (store.data / data).exists())
+    try:
+        store.data.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=store.data).close()
+    except OSError as error:
+        return f"it cannot keep the data in {store.data}: {error.strerror}. {remedy}"
+    if (free := shutil.disk_usage(store.data).free) < size:
+        return (
+            f"the data needs {size / 1e9:.3g} GB, and {store.data} has {free / 1e9:.3g}. {remedy}"
+        )
+    return None
+
+
+def _gpu_fault(needs: Needs) -> str | None:
+    if needs.gpu and not find_gpus().count:
+        return "Ray counts a GPU that PyTorch does not find. Check the driver and PyTorch's build."
+    if needs.bf16 and not find_gpus().bf16:
+        return "the study trains in bf16, which its GPUs lack. Take it out of the cluster."
+    return None

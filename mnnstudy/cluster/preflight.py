@@ -1,0 +1,70 @@
+"""Fit a study to the cluster that has been joined, and check each node before anything trains."""
+
+from collections.abc import Callable
+from typing import Any
+
+import ray
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+from mnnstudy.cluster.allocation import Allocation, share_out
+from mnnstudy.cluster.fitness import CODE_REMEDY, Needs, faults
+from mnnstudy.cluster.gpus import Gpus, find_gpus
+from mnnstudy.cluster.nodes import live_nodes, node_of, possible_nodes
+from mnnstudy.errors import UserError
+from mnnstudy.privacy import without_secrets
+from mnnstudy.spec.study import Resources
+
+_PATIENCE = 90  # seconds for all the nodes, each of which may have to import torch
+
+
+def _examine(needs: Needs) -> tuple[list[str], Gpus]:
+    return faults(needs), find_gpus() if needs.gpu else Gpus()
+
+
+def preflight(
+    request: Resources, runs: int, needs_of: Callable[[bool], Needs], note: Callable[[str], None]
+) -> Allocation:
+    """`needs_of` is told whether the runs get GPUs."""
+    possible = possible_nodes()
+    cpus, gpus, slots = share_out(request, runs, possible)
+    needs = needs_of(gpus > 0)
+    examine = ray.remote(max_calls=1, max_retries=0)(_examine)  # its process then frees the GPU
+    answers: dict[Any, str] = {
+        examine.options(
+            num_cpus=0,
+            scheduling_strategy=NodeAffinitySchedulingStrategy(node["NodeID"], soft=False),
+        ).remote(needs): node["NodeManagerHostname"]
+        for node in live_nodes()
+        if node_of(node["Resources"]).slots(cpus, gpus)
+    }
+    if answers:
+        ray.wait(list(answers), num_returns=len(answers), timeout=_PATIENCE)
+    else:
+        note("Waiting for the autoscaler to start a node.")
+        answers[examine.options(num_cpus=cpus, num_gpus=gpus).remote(needs)] = "the new node"
+        ray.wait(list(answers))
+
+    reports = [_report(answer, name) for answer, name in answers.items()]
+    if found := [fault for each, _ in reports for fault in each]:
+        lines = "".join(f"\n  {fault}" for fault in sorted(found))
+        raise UserError(f"The cluster is not ready for this study:{lines}")
+    kinds = [kind for _, kind in reports]
+    devices = Gpus(
+        count=sum(kind.count for kind in kinds),
+        bf16=all(kind.bf16 for kind in kinds),
+        name=" or ".join(sorted({kind.name for kind in kinds})),
+        memory=min(kind.memory for kind in kinds),
+    )
+    memory = max(node.memory for node in possible if node.slots(cpus, gpus))
+    return Allocation(cpus, gpus, slots, devices, memory, is_local=False)
+
+
+def _report(answer: Any, name: str) -> tuple[list[str], Gpus]:
+    try:
+        found: tuple[list[str], Gpus] = ray.get(answer, timeout=0.5)
+    except ray.exceptions.GetTimeoutError:
+        return [f"{name}: it did not answer in {_PATIENCE} s. Start its Ray again."], Gpus()
+    except ray.exceptions.RayError as error:
+        cause = without_secrets(str(error).strip().splitlines()[-1])
+        return [f"{name}: it cannot run mnnstudy ({cause}). {CODE_REMEDY}"], Gpus()
+    return found

@@ -1,0 +1,81 @@
+"""Where Optuna keeps a search: the database at MNNSTUDY_OPTUNA_URL, or else the store."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from mnnstudy.errors import UnreachableError, missing_extra
+from mnnstudy.privacy import without_secrets
+from mnnstudy.store.bucket import BucketPath
+from mnnstudy.store.store import StudyFolder
+
+if TYPE_CHECKING:
+    from optuna.storages import BaseStorage
+
+DATABASE_VARIABLE = "MNNSTUDY_OPTUNA_URL"
+
+
+def open_storage(folder: StudyFolder) -> "BaseStorage":
+    """Only the holder of the study's claim may."""
+    from optuna.storages import RDBStorage
+
+    if url := os.environ.get(DATABASE_VARIABLE):
+        with database_errors():
+            return RDBStorage(url, engine_kwargs=_engine_options(url))
+    return _journal(folder.journal, folder.local / folder.journal.name)
+
+
+def require_database() -> None:
+    if url := os.environ.get(DATABASE_VARIABLE):
+        from sqlalchemy import create_engine
+
+        with database_errors():
+            engine = create_engine(url, **_engine_options(url))
+            engine.connect().close()
+            engine.dispose()
+
+
+@contextmanager
+def database_errors() -> Iterator[None]:
+    from optuna.exceptions import StorageInternalError
+    from sqlalchemy.exc import SQLAlchemyError
+
+    try:
+        yield
+    except (SQLAlchemyError, StorageInternalError) as error:
+        cause = getattr(error, "orig", None) or error.__cause__ or error
+        raise UnreachableError(
+            f"Optuna's database does not answer: {without_secrets(str(cause)).splitlines()[0]}."
+            f" Check {DATABASE_VARIABLE}."
+        ) from None
+
+
+def _engine_options(url: str) -> dict[str, Any]:
+    if not url.startswith("postgresql"):
+        return {}
+    with missing_extra("Optuna on PostgreSQL"):
+        import psycopg  # noqa: F401
+    # A connection may lie idle for as long as a stage trains.
+    return {"pool_pre_ping": True, "connect_args": {"connect_timeout": 10}}
+
+
+def _journal(kept: Path | BucketPath, file: Path) -> "BaseStorage":
+    """Optuna appends to a file. If the store is a bucket, that is a copy of the one kept there."""
+    from optuna.storages.journal import JournalFileBackend, JournalStorage
+
+    class Backend(JournalFileBackend):
+        def append_logs(self, logs: list[dict[str, Any]]) -> None:
+            super().append_logs(logs)
+            if isinstance(kept, BucketPath):
+                kept.write_bytes(file.read_bytes())
+
+    if isinstance(kept, BucketPath):
+        file.write_bytes(kept.read_bytes() if kept.exists() else b"")
+    # A driver that died while writing leaves Optuna's lock, and half a line that breaks it.
+    Path(f"{file}.lock").unlink(missing_ok=True)
+    if file.exists():
+        with file.open("r+b") as opened:
+            opened.truncate(opened.read().rfind(b"\n") + 1)
+    return JournalStorage(Backend(str(file)))

@@ -1,0 +1,167 @@
+"""S3-compatible storage, behind as much of `Path` as a store needs."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from email.utils import parsedate_to_datetime
+from functools import cache, lru_cache
+from pathlib import Path, PurePosixPath
+from typing import Any, NamedTuple
+
+from mnnstudy.errors import UnreachableError, missing_extra
+from mnnstudy.privacy import without_secrets
+
+SCHEME = "s3://"
+REQUESTS_AT_ONCE = 16
+
+_ABSENT = ("404", "NoSuchKey", "NoSuchBucket")
+_OVERTAKEN = ("PreconditionFailed", "ConditionalRequestConflict", "NoSuchKey")
+
+
+class Stat(NamedTuple):
+    st_size: int
+    st_mtime: float
+    etag: str
+    age: float  # in seconds, by the server's clock
+
+
+@dataclass(frozen=True, order=True)
+class BucketPath:
+    bucket: str
+    key: PurePosixPath
+    listed: Stat | None = field(default=None, compare=False)  # as `glob` found it
+
+    @classmethod
+    def of(cls, url: str) -> "BucketPath":
+        bucket, _, key = url.removeprefix(SCHEME).partition("/")
+        return cls(bucket, PurePosixPath(key.strip("/")))
+
+    def __str__(self) -> str:
+        return SCHEME + "/".join((self.bucket, *self.key.parts))
+
+    def __truediv__(self, name: str) -> "BucketPath":
+        return BucketPath(self.bucket, self.key / name)
+
+    @property
+    def name(self) -> str:
+        return self.key.name
+
+    @property
+    def stem(self) -> str:
+        return self.key.stem
+
+    @property
+    def parent(self) -> "BucketPath":
+        return BucketPath(self.bucket, self.key.parent)
+
+    def stat(self) -> Stat:
+        if self.listed:
+            return self.listed
+        found = self._call("head_object")
+        return _stat(found, found["ContentLength"], found)
+
+    def exists(self) -> bool:
+        try:
+            return bool(self.stat())
+        except FileNotFoundError:
+            return False
+
+    def glob(self, pattern: str) -> Iterator["BucketPath"]:
+        """Files alone, since a bucket has no folders."""
+        parts = PurePosixPath(pattern).parts
+        fixed = next(place for place, part in enumerate(parts) if "*" in part)
+        prefix = "".join(f"{part}/" for part in (*self.key.parts, *parts[:fixed]))
+        pages = (
+            _client().get_paginator("list_objects_v2").paginate(Bucket=self.bucket, Prefix=prefix)
+        )
+        try:
+            with self._errors():
+                found = [(each, page) for page in pages for each in page.get("Contents", ())]
+        except FileNotFoundError:
+            return
+        for each, page in found:
+            key = PurePosixPath(each["Key"])
+            if len(key.parts) == len(self.key.parts) + len(parts) and key.match(pattern):
+                yield BucketPath(self.bucket, key, _stat(each, each["Size"], page))
+
+    def read_bytes(self) -> bytes:
+        return _listed_content(self, self.listed.etag) if self.listed else self.read_range(0)
+
+    def read_range(self, start: int, size: int | None = None) -> bytes:
+        part = {"Range": f"bytes={start}-{start + size - 1}"} if size else {}
+        with self._errors():
+            return bytes(self._call("get_object", **part)["Body"].read())
+
+    def write_bytes(self, content: bytes) -> None:
+        self._call("put_object", Body=content)
+
+    def swap(self, etag: str | None, content: bytes) -> str | None:
+        """Write only over that version, or with None only if absent. Returns the new version."""
+        from botocore.exceptions import ClientError
+
+        condition = {"IfMatch": etag} if etag else {"IfNoneMatch": "*"}
+        with self._errors():
+            try:
+                return str(_client().put_object(**self._place, Body=content, **condition)["ETag"])
+            except ClientError as error:
+                if error.response["Error"]["Code"] not in _OVERTAKEN:
+                    raise
+                return None
+
+    def unlink(self, missing_ok: bool = True) -> None:
+        self._call("delete_object")
+
+    def upload(self, file: Path) -> None:
+        self._call("upload_file", Filename=str(file))
+
+    def download(self, file: Path) -> None:
+        self._call("download_file", Filename=str(file))
+
+    @property
+    def _place(self) -> dict[str, str]:
+        return {"Bucket": self.bucket, "Key": str(self.key)}
+
+    def _call(self, method: str, **arguments: Any) -> Any:
+        with self._errors():
+            return getattr(_client(), method)(**self._place, **arguments)
+
+    @contextmanager
+    def _errors(self) -> Iterator[None]:
+        _client()
+        from boto3.exceptions import Boto3Error
+        from botocore.exceptions import BotoCoreError, ClientError
+
+        try:
+            yield
+        except (Boto3Error, BotoCoreError, ClientError) as error:
+            if isinstance(error, ClientError) and error.response["Error"]["Code"] in _ABSENT:
+                raise FileNotFoundError(2, "no such bucket or object", str(self)) from None
+            raise UnreachableError(
+                f"Cannot use {self}: {without_secrets(str(error)).rstrip('.')}."
+                " Check AWS_ENDPOINT_URL, AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY."
+            ) from None
+
+
+@lru_cache(maxsize=30_000)
+def _listed_content(path: BucketPath, etag: str) -> bytes:
+    """A driver lists its runs again and again, and few have changed."""
+    return path.read_range(0)
+
+
+def _stat(entry: dict[str, Any], size: int, response: dict[str, Any]) -> Stat:
+    now = parsedate_to_datetime(response["ResponseMetadata"]["HTTPHeaders"]["date"])
+    modified = entry["LastModified"]
+    return Stat(size, modified.timestamp(), entry["ETag"], (now - modified).total_seconds())
+
+
+@cache
+def _client() -> Any:
+    # Without credentials, boto3 would ask a cloud's metadata address for some.
+    os.environ.setdefault("AWS_EC2_METADATA_DISABLED", "true")
+    with missing_extra("A store on S3"):
+        from boto3.session import Session
+        from botocore.config import Config
+    retries = {"mode": "standard", "max_attempts": 4}
+    config = Config(connect_timeout=5, retries=retries, max_pool_connections=2 * REQUESTS_AT_ONCE)
+    return Session().client("s3", config=config)
