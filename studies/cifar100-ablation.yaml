@@ -1,4 +1,4 @@
-# Table 2 of the paper, without its ensemble. The base is the full MNN-CH.
+# Table 2 of the paper. The base is the full MNN-CH.
 base:
   dataset: cifar100
   backbone: vgg16
@@ -10,5 +10,8 @@ seeds: 3
 arms:
   vanilla: {method: flat}
   vanilla-center-loss: {method: flat, center_loss: true}
+  ensemble: {method: ensemble}
+  # The paper calls it bagging, and does not say that it resampled.
+  ensemble-full: {method: ensemble, sampling: full}
   no-finetuning: {finetune_hierarchy: false}
   no-center-loss: {finetune_hierarchy: false, center_loss: false}

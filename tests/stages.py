@@ -3,7 +3,8 @@
 import torch
 
 import mnnstudy
-from mnnstudy.methods.execute import TASKS, context_of, execute
+from mnnstudy.methods import tasks
+from mnnstudy.methods.execute import context_of, execute
 from mnnstudy.store.stage import stages_of
 from mnnstudy.training.engine import Engine
 from tests.support import TINY, trial_of
@@ -16,20 +17,21 @@ class StaticEngine(Engine):
     evaluation_multiple = 128
 
 
-def last_stage(store, settings="", engine=None, seed=0):
-    """A tiny run's last stage, with those before it trained."""
+def last_stage(store, settings="", engine=None, seed=0, trains=False):
+    """A tiny run's last stage, or with `trains` its last that has epochs, with the rest trained."""
     engine = engine or Engine()
-    *parents, last = stages_of(trial_of(f"{TINY} {settings}", store), seed, engine.precision)
+    stages = stages_of(trial_of(f"{TINY} {settings}", store), seed, engine.precision)
+    *parents, last = [stage for stage in stages if stage.spec.fit.epochs or not trains]
     for stage in parents:
         if not store.stage(stage.key):
             list(execute(stage, store, engine))
     return last
 
 
-def new_task(store, settings="", engine=None):
+def new_task(store, settings="", engine=None, trains=False):
     engine = engine or Engine()
-    stage = last_stage(store, settings, engine)
-    return TASKS[stage.spec.name](stage.spec, context_of(stage, store, engine))
+    stage = last_stage(store, settings, engine, trains=trains)
+    return tasks.new_task(stage.spec, context_of(stage, store, engine))
 
 
 def trained(store, settings="", engine=None):

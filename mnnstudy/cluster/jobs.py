@@ -12,7 +12,7 @@ import requests
 from ray.exceptions import AuthenticationError
 from ray.job_submission import JobSubmissionClient
 
-from mnnstudy.cluster.nodes import TOKEN_REMEDY
+from mnnstudy.cluster.nodes import TOKEN_REMEDY, reread_token
 from mnnstudy.errors import UnreachableError, UserError
 from mnnstudy.privacy import without_secrets
 from mnnstudy.spec.digest import digest
@@ -35,6 +35,7 @@ class Jobs:
             raise UserError("The address of a cluster's jobs looks like http://HEAD:8265.")
         self.address = address.rstrip("/")
         logging.getLogger("ray").setLevel(logging.ERROR)
+        reread_token()
         # Ray would prefer its variables to the address that it is given.
         with self._errors(), patch.dict(os.environ, {ADDRESS_VARIABLE: self.address}):
             self._client = JobSubmissionClient(self.address)

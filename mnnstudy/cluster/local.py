@@ -17,7 +17,7 @@ from ray._private import ray_constants
 from mnnstudy.cluster.allocation import Allocation, this_machine
 from mnnstudy.cluster.gpus import find_gpus
 from mnnstudy.cluster.node import CLUSTER_CONFIGURATION, PRIVATE_ENVIRONMENT
-from mnnstudy.cluster.nodes import keeping_sigterm
+from mnnstudy.cluster.nodes import keeping_sigterm, reread_token
 from mnnstudy.errors import UserError
 from mnnstudy.store.store import cache_folder
 
@@ -25,7 +25,7 @@ _ENVIRONMENT = {
     **PRIVATE_ENVIRONMENT,
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on any system, this binds every port to loopback
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # or under `uv run` Ray would copy the working directory
-    "RAY_AUTH_TOKEN": secrets.token_hex(32),  # Ray reads it once in a process
+    "RAY_AUTH_TOKEN": secrets.token_hex(32),
     "SPT_NOENV": "1",  # workers keep their environment readable, which the reaper goes by
 }
 _AWS_FILES = {"AWS_CONFIG_FILE": ".aws/config", "AWS_SHARED_CREDENTIALS_FILE": ".aws/credentials"}
@@ -44,6 +44,7 @@ def local_ray(allocation: Allocation) -> Iterator[Path]:
         ),
         _scratch() as scratch,
     ):
+        reread_token()
         try:
             with patch.dict(os.environ, _private_home(scratch, allocation)), keeping_sigterm():
                 ray.init(

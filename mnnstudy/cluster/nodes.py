@@ -14,6 +14,7 @@ from urllib.parse import urlsplit
 import ray
 from ray._private import ray_constants
 from ray._private.state import state
+from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 
 from mnnstudy.cluster.allocation import Node
 from mnnstudy.errors import UserError
@@ -24,11 +25,17 @@ TOKEN_REMEDY = "Set RAY_AUTH_TOKEN to the cluster's token, and RAY_AUTH_MODE as 
 _UNLIMITED_NODES = 100  # stands in for an autoscaler's group without a maximum
 
 
+def reread_token() -> None:
+    """Ray keeps the first token that it read, and one process may use its own Ray and a cluster."""
+    AuthenticationTokenLoader.instance().reset_cache()
+
+
 @contextmanager
 def joined(address: str) -> Iterator[None]:
     """Connect this process, which must run on one of the cluster's nodes."""
     if ray.is_initialized():
         raise UserError("A study makes its own connection to Ray. Call ray.shutdown() first.")
+    reread_token()
     if address != "auto":
         _require_listening(address)
     with (

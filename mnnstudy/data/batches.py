@@ -1,6 +1,7 @@
 """A split on the training device, handed out in normalised batches."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from copy import copy
 
 import torch
 from torch import Tensor
@@ -29,9 +30,17 @@ class Batches:
     def __len__(self) -> int:
         return len(self.labels)
 
+    def of_classes(self, classes: Sequence[int]) -> "Batches":
+        part, chosen = copy(self), torch.isin(self.labels, self.labels.new_tensor(classes))
+        part.labels, part._images = (
+            self.labels[chosen],
+            self._images[chosen.to(self._images.device)],
+        )
+        return part
+
     def in_order(self, values: int) -> Iterator[Tensor]:
         """Every image once, unaugmented, in batches of about `values` pixel values."""
-        for images in self._images.split(max(1, values // self._images[0].numel())):
+        for images in self._images.split(max(1, values // self._images.shape[1:].numel())):
             yield self._normalised(images).permute(0, 3, 1, 2)
 
     def augmented(

@@ -12,7 +12,7 @@ from filelock import FileLock
 
 from mnnstudy.data.dataset import Dataset, Split, with_validation
 from mnnstudy.data.folder import list_images, read_folder
-from mnnstudy.data.named import READERS
+from mnnstudy.data.named import read_named
 from mnnstudy.data.npz import read_npz
 from mnnstudy.spec.datasets import DATA_INFO, DATA_LOCK, NAMED_DATASETS, DataInfo
 from mnnstudy.spec.digest import digest
@@ -33,12 +33,15 @@ class Prepared(Dataset):
 class DataCache:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self._described = dict(NAMED_DATASETS)
+        self._described: dict[str, DataInfo] = {}
 
     def describe(self, source: str) -> DataInfo:
-        """What planning needs. A user's files are decoded for it; a named set is not touched."""
+        """What planning needs. A user's files are decoded for it; a named set is not fetched."""
+        if (named := NAMED_DATASETS.get(source)) and not self.holds(named.fingerprint):
+            return named
         if source not in self._described:
-            self._described[source] = self.open(self._fingerprint(Path(source))).info
+            fingerprint = named.fingerprint if named else self._fingerprint(Path(source))
+            self._described[source] = self.open(fingerprint).info
         return self._described[source]
 
     def prepare(self, source: str) -> None:
@@ -46,7 +49,7 @@ class DataCache:
         fingerprint = self.describe(source).fingerprint
         with self._lock():
             if not self.holds(fingerprint):
-                decoded = READERS[source](self.folder / "downloads")
+                decoded = read_named(source, self.folder / "downloads")
                 self._save(fingerprint, with_validation(decoded, source))
 
     def open(self, fingerprint: str) -> Prepared:

@@ -65,14 +65,16 @@ def _pairs(arrays: Arrays) -> dict[str, tuple[str, str]]:
 
 
 def _images(array: NDArray[Any], name: str) -> NDArray[Any]:
-    if array.ndim == 3:
-        array = array[..., None]
+    if array.ndim == 3:  # too narrow for an image: a signal's steps by its channels
+        array = (
+            array[:, :, None] if array.shape[2] < MIN_SIDE <= array.shape[1] else array[..., None]
+        )
     if array.ndim != 4 or array.dtype.kind not in "biuf":
         raise ValueError(f"{name} should hold numbers as image x height x width [x channel]")
     if array.shape[1] < MIN_SIDE <= array.shape[3]:  # too short for a side: channels come first
         array = array.transpose(0, 2, 3, 1)
     height, width = array.shape[1:3]
-    if min(height, width) < MIN_SIDE or max(height, width) > MAX_SIDE:
+    if height < MIN_SIDE or 1 < width < MIN_SIDE or max(height, width) > MAX_SIDE:
         limits = f"{MIN_SIDE} to {MAX_SIDE}"
         raise ValueError(f"the images of {name} are {height}x{width}; a side must be {limits}")
     if array.dtype != np.uint8:

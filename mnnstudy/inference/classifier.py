@@ -10,9 +10,10 @@ from mnnstudy.data.cache import Prepared
 from mnnstudy.data.dataset import Split
 from mnnstudy.inference.card import Card
 from mnnstudy.inference.inputs import Pixels
-from mnnstudy.methods.evaluation import Predictions
+from mnnstudy.methods.evaluation import Predictions, predict
 from mnnstudy.methods.task import Weights
-from mnnstudy.methods.trained import restore
+from mnnstudy.methods.tasks import restore
+from mnnstudy.spec.stages import parse_spec
 from mnnstudy.training.engine import Engine
 
 
@@ -20,7 +21,7 @@ class Classifier:
     def __init__(self, card: Card, weights: Weights, engine: Engine) -> None:
         self.card = card
         self.engine = engine
-        self.trained = restore(card.stage, card.spec, card.data, weights, engine)
+        self.network = engine.place(restore(parse_spec(card.stage, card.spec), card.data, weights))
 
     def batches(self, pixels: Pixels) -> Batches:
         card, split = self.card, Split(pixels, np.zeros(len(pixels), dtype=np.int64))
@@ -28,7 +29,7 @@ class Classifier:
         return Batches(data, "new", self.engine.device)
 
     def predict(self, pixels: Pixels) -> Predictions:
-        return self.trained.predict(self.batches(pixels))
+        return predict(self.engine, self.network, self.batches(pixels))
 
     def answers(self, pixels: Pixels) -> tuple[NDArray[Any], list[list[str]]]:
         """For each image: every class's probability, and the branches that answered."""

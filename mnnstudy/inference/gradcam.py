@@ -39,14 +39,16 @@ class Reasoning:
 
 def reasoning(classifier: Classifier, pixels: Pixels) -> Reasoning:
     """`pixels` is one image."""
-    found, trained = classifier.predict(pixels[None]), classifier.trained
+    found, (root, branches) = classifier.predict(pixels[None]), classifier.network.pathways()
     probability, label = found.logits_BN[0].softmax(dim=0).max(dim=0)
     routing, active = found.routing_BK[0].tolist(), found.active_BK[0].tolist()
     answering = sorted((k for k in range(len(active)) if active[k]), key=lambda k: -routing[k])
-    modules: list[tuple[int | None, nn.Module]] = [(k, trained.branches[k]) for k in answering]
+    modules = {None: root} | {k: branches[k] for k in answering}
     [image] = classifier.batches(pixels[None]).in_order(pixels.size)
     opinions = []
-    for branch, module in [(None, trained.root), *modules] if trained.root else modules:
+    for branch, module in modules.items():
+        if module is None:
+            continue
         logits, heat_HW = grad_cam(module, image, int(label))
         own_probability, own_label = logits.softmax(dim=0).max(dim=0)
         opinions.append(Opinion(branch, int(own_label), own_probability.item(), heat_HW.numpy()))

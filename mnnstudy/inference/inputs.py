@@ -24,7 +24,7 @@ _FILES_AT_ONCE = 2048
 
 def levels_of(data: Prepared) -> tuple[float, float] | None:
     images = data.splits["train"].images
-    if images.shape[3] not in _MODES:
+    if images.shape[3] not in _MODES or images.shape[2] == 1:
         return None
     if images.dtype == np.uint8:
         return 0.0, WHITES.get(data.fingerprint, 255.0)

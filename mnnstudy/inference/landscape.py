@@ -9,6 +9,7 @@ from torch.nn import functional as F
 
 from mnnstudy.data.dataset import Split
 from mnnstudy.inference.classifier import Classifier
+from mnnstudy.methods.evaluation import predict
 
 
 def landscape(
@@ -20,7 +21,7 @@ def landscape(
     labels = torch.from_numpy(train.labels[chosen]).to(images.device)
     weights = [
         layer.weight.data
-        for layer in classifier.trained.network.modules()
+        for layer in classifier.network.modules()
         if isinstance(layer, nn.Conv2d | nn.Linear)
     ]
     origin, random = [each.clone() for each in weights], torch.Generator().manual_seed(0)
@@ -29,7 +30,9 @@ def landscape(
         for step in steps:
             for weight, start, along in zip(weights, origin, directions, strict=True):
                 weight.copy_(start + step * along)
-            yield F.cross_entropy(classifier.trained.predict(images).logits_BN, labels).item()
+            yield F.cross_entropy(
+                predict(classifier.engine, classifier.network, images).logits_BN, labels
+            ).item()
     finally:
         for weight, start in zip(weights, origin, strict=True):
             weight.copy_(start)

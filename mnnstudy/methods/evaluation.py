@@ -3,15 +3,14 @@
 Axes: B sample, N class, K branch.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional as F
 
 from mnnstudy.data.batches import Batches
-from mnnstudy.models.network import FlatNetwork, ModularNetwork
-from mnnstudy.models.routing import combine, route
+from mnnstudy.models.network import RoutedNetwork
 from mnnstudy.training.dispatch import assign, exact_capacities, run_branches
 from mnnstudy.training.engine import Engine
 
@@ -19,7 +18,7 @@ from mnnstudy.training.engine import Engine
 @dataclass(frozen=True)
 class Predictions:
     logits_BN: Tensor
-    root_logits_BN: Tensor
+    root_logits_BN: Tensor  # N is 0 if the network has no root that classifies
     active_BK: Tensor  # which branches answered; K is 0 for a flat network
     routing_BK: Tensor  # each branch's share of the root's belief
 
@@ -30,10 +29,9 @@ class Predictions:
         }
 
     def routing_scores(self, labels_B: Tensor) -> dict[str, float]:
-        return {
-            "root_val_accuracy": accuracy(self.root_logits_BN, labels_B),
-            "active_branches": self.active_BK.sum().item() / len(labels_B),
-        }
+        has_root = self.root_logits_BN.shape[1]
+        root = {"root_val_accuracy": accuracy(self.root_logits_BN, labels_B)} if has_root else {}
+        return root | {"active_branches": self.active_BK.sum().item() / len(labels_B)}
 
 
 def accuracy(logits_BN: Tensor, labels_B: Tensor) -> float:
@@ -46,33 +44,38 @@ def batch_accuracy(logits_BN: Tensor, labels_B: Tensor) -> Tensor:
 
 
 @torch.no_grad()
-def predict_flat(engine: Engine, network: FlatNetwork, split: Batches) -> Predictions:
-    network.eval()
-    parts = []
-    for images in split.in_order(engine.evaluation_values):
-        with engine.autocast():
-            parts.append(network.root(network.trunk(images)).float())
-    logits_BN = torch.cat(parts)
-    nobody_BK = logits_BN.new_zeros(len(split), 0)
-    return Predictions(logits_BN, logits_BN, nobody_BK.bool(), nobody_BK)
+def outputs(engine: Engine, module: nn.Module, split: Batches) -> Tensor:
+    """Of a module that takes images, for every image."""
+    module.eval()
+    with engine.autocast():
+        return torch.cat(
+            [module(images).float() for images in split.in_order(engine.evaluation_values)]
+        )
 
 
 @torch.no_grad()
-def predict_modular(
-    engine: Engine, network: ModularNetwork, split: Batches, all_branches: bool = False
+def predict(
+    engine: Engine, network: nn.Module, split: Batches, all_branches: bool = False
 ) -> Predictions:
-    """Eq. 2, running only the active branches and dropping no sample."""
+    """Of a routed network, only the active branches run, and no sample is dropped."""
+    if not isinstance(network, RoutedNetwork):
+        logits_BN = outputs(engine, network, split)
+        nobody_BK = logits_BN.new_zeros(len(split), 0)
+        return Predictions(logits_BN, logits_BN, nobody_BK.bool(), nobody_BK)
     network.eval()
-    threshold = -1.0 if all_branches else network.hierarchy.threshold
     parts = []
     for images in split.in_order(engine.evaluation_values):
         with engine.autocast():
             maps = network.trunk(images)
-            root_logits_BN = network.root(maps).float()
-        routing = route(root_logits_BN, network.hierarchy.affiliation, threshold)
+            root_outputs = network.root(maps).float()
+        routing = network.route(root_outputs)
+        if all_branches:
+            routing = replace(routing, active_KB=torch.ones_like(routing.active_KB))
         assignment = assign(routing, exact_capacities(routing, engine.evaluation_multiple))
         logits_KBN = run_branches(engine, network.branches, maps, assignment)
-        active_KB = assignment.active_KB
-        logits_BN = combine(logits_KBN, active_KB)
-        parts.append((logits_BN, root_logits_BN, active_KB.T.bool(), routing.probability_KB.T))
+        logits_BN = network.combine(logits_KBN, routing, root_outputs)
+        root_logits_BN = root_outputs if network.root_is_classifier else root_outputs[:, :0]
+        parts.append(
+            (logits_BN, root_logits_BN, routing.active_KB.T.bool(), routing.probability_KB.T)
+        )
     return Predictions(*(torch.cat(column) for column in zip(*parts, strict=True)))

@@ -3,31 +3,22 @@
 import dataclasses
 import socket
 import time
-from collections.abc import Callable, Generator
-from typing import Any
+from collections.abc import Generator
 
 from torch import Tensor
 
 from mnnstudy.data.batches import Batches
 from mnnstudy.data.cache import DataCache
-from mnnstudy.methods.branches import BranchesTask
-from mnnstudy.methods.evaluation import accuracy
-from mnnstudy.methods.joint import JointTask
-from mnnstudy.methods.root import RootTask
+from mnnstudy.methods.evaluation import accuracy, predict
 from mnnstudy.methods.task import Context, StageTask
-from mnnstudy.models.cost import cost_metrics, network_cost
+from mnnstudy.methods.tasks import new_task
+from mnnstudy.models.cost import cost_metrics
 from mnnstudy.store.records import Epoch, StageRecord
 from mnnstudy.store.stage import Stage, code_version
 from mnnstudy.store.store import HIERARCHY, MANIFEST, PREDICTIONS, WEIGHTS, Store
 from mnnstudy.training.checkpoints import Checkpoints, load_tensors, save_tensors
 from mnnstudy.training.engine import Engine
 from mnnstudy.training.loop import DivergedError, require_finite, train
-
-TASKS: dict[str, Callable[[Any, Context], StageTask]] = {
-    "root": RootTask,
-    "branches": BranchesTask,
-    "joint": JointTask,
-}
 
 code_version()  # hash the source now, while it is the code that this process has loaded
 
@@ -41,7 +32,7 @@ def execute(stage: Stage, store: Store, engine: Engine) -> Generator[Epoch]:
         raise RuntimeError("The training code changed while the study ran. Run it again.")
     started = time.perf_counter()
     context = context_of(stage, store, engine)
-    task = TASKS[stage.spec.name](stage.spec, context)
+    task = new_task(stage.spec, context)
     with Checkpoints(store, stage.key, task.state()) as checkpoints:
         earlier = checkpoints.restore()
         started -= earlier.seconds
@@ -53,7 +44,7 @@ def execute(stage: Stage, store: Store, engine: Engine) -> Generator[Epoch]:
                 if len(epochs) < stage.spec.fit.epochs:
                     checkpoints.save_if_due(epochs, time.perf_counter() - started)
                 yield epochs[-1]
-            metrics, predictions = _score(task, stage, context)
+            metrics, predictions = _score(task, context)
         except DivergedError:
             metrics, predictions = {}, {}
     record = StageRecord(
@@ -94,28 +85,23 @@ def context_of(stage: Stage, store: Store, engine: Engine) -> Context:
     )
 
 
-def _score(
-    task: StageTask, stage: Stage, context: Context
-) -> tuple[dict[str, float], dict[str, Tensor]]:
+def _score(task: StageTask, context: Context) -> tuple[dict[str, float], dict[str, Tensor]]:
     """The final metrics and each sample's prediction.
 
     A shared stage cannot know whether it is some run's last, so each scores the test split here,
     once. A run reports only its last stage's score.
     """
-    answers = {
-        name: task.predict(split) for name, split in context.splits.items() if name != "train"
-    }
+    answers = {"val": task.finish()}
+    if "test" in context.splits:
+        answers["test"] = predict(task.engine, task.network, context.splits["test"])
     labels = task.validation.labels
     metrics = answers["val"].validation_scores(labels) | answers["val"].routing_scores(labels)
     if "test" in answers:
         metrics["test_accuracy"] = accuracy(
             answers["test"].logits_BN, context.splits["test"].labels
         )
-    routed, dense = (
-        network_cost(stage.spec.backbone, context.data, branches)
-        for branches in (metrics["active_branches"], answers["val"].active_BK.shape[1])
-    )
-    metrics |= task.final_metrics() | cost_metrics(routed, dense)
+    load_K = answers["val"].active_BK.double().mean(dim=0).tolist()
+    metrics |= task.final_metrics() | cost_metrics(*task.network.costs(load_K))
     predictions = {}
     for name, answer in answers.items():
         predictions[f"{name}.label"] = context.splits[name].labels.int()

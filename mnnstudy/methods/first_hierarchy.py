@@ -1,10 +1,10 @@
 """The hierarchy that a trained root gives: lines 2 and 3 of Algorithm 1, and the two controls."""
 
 import torch
-from sklearn.cluster import KMeans
 from torch import Tensor
 
 from mnnstudy.errors import SettingError
+from mnnstudy.methods.grouping import kmeans
 from mnnstudy.models.hierarchy import Hierarchy
 from mnnstudy.spec.stages import HierarchySpec
 from mnnstudy.training.seeds import derive_seed, generator
@@ -13,7 +13,10 @@ from mnnstudy.training.seeds import derive_seed, generator
 def first_hierarchy(centers: Tensor, spec: HierarchySpec, seed: int) -> Hierarchy:
     if spec.groups:
         return _from_groups(centers, spec)
-    hierarchy = Hierarchy(centers, _kmeans(centers, spec.K, seed), spec.threshold, spec.temperature)
+    means = kmeans(centers, spec.K, derive_seed(seed, "kmeans")).cluster_centers_
+    hierarchy = Hierarchy(
+        centers, torch.from_numpy(means).float(), spec.threshold, spec.temperature
+    )
     if spec.overlap:
         hierarchy.fit_temperature(centers, spec.overlap)
         hierarchy.redraw(centers)
@@ -25,11 +28,6 @@ def first_hierarchy(centers: Tensor, spec: HierarchySpec, seed: int) -> Hierarch
         shuffle = torch.randperm(len(centers), generator=generator(seed, "shuffled hierarchy"))
         hierarchy.redraw(centers[shuffle])
     return hierarchy
-
-
-def _kmeans(centers: Tensor, clusters: int, seed: int) -> Tensor:
-    kmeans = KMeans(clusters, n_init=10, random_state=derive_seed(seed, "kmeans"))
-    return torch.from_numpy(kmeans.fit(centers.double().numpy()).cluster_centers_).float()
 
 
 def _from_groups(centers: Tensor, spec: HierarchySpec) -> Hierarchy:

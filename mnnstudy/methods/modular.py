@@ -3,14 +3,15 @@
 import torch
 from torch import Tensor
 
-from mnnstudy.data.batches import Batches
-from mnnstudy.methods.evaluation import Predictions, accuracy, predict_modular
+from mnnstudy.methods.evaluation import accuracy, predict
 from mnnstudy.methods.first_hierarchy import first_hierarchy
-from mnnstudy.methods.root import new_flat_network
-from mnnstudy.methods.task import Context, StageTask
-from mnnstudy.models.network import ModularNetwork
+from mnnstudy.methods.grouping import size_metrics, snapshot
+from mnnstudy.methods.task import Context, StageTask, Weights
+from mnnstudy.models.hierarchy import Hierarchy
+from mnnstudy.models.network import FlatNetwork, ModularNetwork
+from mnnstudy.spec.datasets import DataInfo
 from mnnstudy.spec.stages import BranchesSpec, JointSpec
-from mnnstudy.store.records import HierarchyRecord, Snapshot
+from mnnstudy.store.records import HierarchyRecord
 
 
 class ModularTask(StageTask):
@@ -26,23 +27,25 @@ class ModularTask(StageTask):
         self._nearest = torch.zeros(shape[:2], dtype=torch.int32)
         self._remember(0)
 
+    @staticmethod
+    def blank(spec: BranchesSpec | JointSpec, data: DataInfo, weights: Weights) -> ModularNetwork:
+        flat, prototypes = FlatNetwork(spec.backbone, data), weights["hierarchy.prototypes"].clone()
+        return ModularNetwork(flat, Hierarchy(flat.centers, prototypes, spec.hierarchy.threshold))
+
     def state(self) -> dict[str, Tensor]:
         history = {"history.affiliations": self._affiliations, "history.nearest": self._nearest}
         return super().state() | history
 
     def end_epoch(self, epoch: int) -> dict[str, float]:
         self._remember(epoch + 1)
-        predictions, labels = self.predict(self.validation), self.validation.labels
-        scores = predictions.validation_scores(labels) | predictions.routing_scores(labels)
-        return scores | self._hierarchy_metrics()
-
-    def predict(self, split: Batches) -> Predictions:
-        return predict_modular(self.engine, self.network, split)
+        return super().end_epoch(epoch) | size_metrics(self.network.hierarchy.affiliation)
 
     def final_metrics(self) -> dict[str, float]:
-        everyone = predict_modular(self.engine, self.network, self.validation, all_branches=True)
+        everyone = predict(self.engine, self.network, self.validation, all_branches=True)
         score = accuracy(everyone.logits_BN, self.validation.labels)
-        return {"all_branches_val_accuracy": score} | self._hierarchy_metrics()
+        return {"all_branches_val_accuracy": score} | size_metrics(
+            self.network.hierarchy.affiliation
+        )
 
     def hierarchy(self) -> HierarchyRecord:
         hierarchy = self.network.hierarchy
@@ -53,33 +56,21 @@ class ModularTask(StageTask):
             similarity=hierarchy.similarity.double().round(decimals=6).tolist(),
             threshold=hierarchy.threshold,
             temperature=hierarchy.temperature.item(),
-            history=[self._snapshot(done) for done in range(self.fit.epochs + 1)],
+            history=[
+                snapshot(done, self._affiliations[done], self._nearest[done])
+                for done in range(self.fit.epochs + 1)
+            ],
         )
-
-    def _hierarchy_metrics(self) -> dict[str, float]:
-        sizes = self.network.hierarchy.affiliation.sum(dim=0).tolist()
-        return {
-            "superclasses_per_class": sum(sizes) / len(self.data.classes),
-            "classes_per_superclass": sum(sizes) / len(sizes),
-            "empty_branches": sizes.count(0),
-        }
 
     def _remember(self, epochs_done: int) -> None:
         self._affiliations[epochs_done] = self.network.hierarchy.affiliation
         self._nearest[epochs_done] = self.network.hierarchy.similarity.argmax(dim=1)
 
-    def _snapshot(self, epochs_done: int) -> Snapshot:
-        members = ["".join(map(str, row)) for row in self._affiliations[epochs_done].T.tolist()]
-        return Snapshot(
-            epoch=epochs_done, nearest=self._nearest[epochs_done].tolist(), members=members
-        )
-
 
 def _network(spec: BranchesSpec | JointSpec, context: Context) -> ModularNetwork:
     """The parent's network. If that is a root, the hierarchy and the branches are grown on it."""
     [weights] = context.parents
-    flat = new_flat_network(spec.backbone, context)
-    flat.load_state_dict({name: weights[name] for name in flat.state_dict()})
+    flat = context.parent_flat(spec.backbone)
     network = ModularNetwork(flat, first_hierarchy(flat.centers, spec.hierarchy, context.seed))
     if "hierarchy.prototypes" in weights:
         network.load_state_dict(weights)

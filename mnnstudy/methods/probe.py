@@ -9,9 +9,8 @@ import torch
 from mnnstudy.data.batches import Batches
 from mnnstudy.data.cache import Prepared
 from mnnstudy.data.dataset import Split
-from mnnstudy.methods.execute import TASKS
-from mnnstudy.methods.root import new_flat_network
 from mnnstudy.methods.task import Context
+from mnnstudy.methods.tasks import new_task
 from mnnstudy.spec.datasets import DataInfo
 from mnnstudy.spec.stages import StageSpec
 from mnnstudy.training.engine import Engine
@@ -25,7 +24,7 @@ def seconds_per_epoch(spec: StageSpec, data: DataInfo, engine: Engine, threads: 
     before = torch.get_num_threads()
     torch.set_num_threads(threads)
     try:
-        task = TASKS[spec.name](spec, noise_context(spec, data, engine))
+        task = new_task(spec, noise_context(spec, data, engine))
         ends = [time.perf_counter() for _ in train(task, seed=0)]
     finally:
         torch.set_num_threads(before)
@@ -46,4 +45,4 @@ def noise_context(spec: StageSpec, data: DataInfo, engine: Engine) -> Context:
     noise = Prepared(data.classes, splits, [128.0] * channels, [64.0] * channels, "noise")
     batches = {name: Batches(noise, name, engine.device) for name in splits}
     context = Context(engine, 0, data, batches, ())
-    return replace(context, parents=(new_flat_network(spec.backbone, context).state_dict(),))
+    return replace(context, parents=(context.new_flat(spec.backbone).state_dict(),))

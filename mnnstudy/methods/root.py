@@ -1,24 +1,16 @@
 """The root stage: a flat network with the centre loss. It is also all of the method `flat`."""
 
-import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional as F
 
-from mnnstudy.data.batches import Batches
-from mnnstudy.methods.evaluation import Predictions, batch_accuracy, predict_flat
-from mnnstudy.methods.task import Context, StageTask
+from mnnstudy.methods.evaluation import batch_accuracy
+from mnnstudy.methods.task import Context, StageTask, Weights
 from mnnstudy.models.centers import center_loss, move_centers
 from mnnstudy.models.network import FlatNetwork, ModularNetwork
-from mnnstudy.spec.stages import JointSpec, RootSpec
+from mnnstudy.spec.datasets import DataInfo
+from mnnstudy.spec.stages import JointSpec, RootSpec, StageSpec
 from mnnstudy.training.engine import Engine
 from mnnstudy.training.optimizers import SGD
-from mnnstudy.training.seeds import derive_seed
-
-
-def new_flat_network(backbone: str, context: Context) -> FlatNetwork:
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(derive_seed(context.seed, "weights"))
-        return FlatNetwork(backbone, context.data.shape[2], len(context.data.classes))
 
 
 class RootPass:
@@ -41,17 +33,34 @@ class RootPass:
         return loss
 
 
-class RootTask(StageTask):
+class FlatTask(StageTask):
+    """Trains a new flat network, and with it `helpers`, which serve the loss and are not stored."""
+
     network: FlatNetwork
 
-    def __init__(self, spec: RootSpec, context: Context) -> None:
+    def __init__(
+        self, spec: StageSpec, context: Context, *purpose: str, helpers: nn.Module | None = None
+    ) -> None:
         super().__init__(spec, context)
-        self.spec = spec
-        self.network = self.engine.place(new_flat_network(spec.backbone, context))
-        self.optimizer = SGD(self.network.parameters(), spec.fit)
+        self.network = self.engine.place(context.new_flat(spec.backbone, *purpose))
+        self._helpers = self.engine.place(helpers or nn.Identity())
+        self.optimizer = SGD([*self.network.parameters(), *self._helpers.parameters()], spec.fit)
+
+    @staticmethod
+    def blank(spec: StageSpec, data: DataInfo, weights: Weights) -> FlatNetwork:
+        return FlatNetwork(spec.backbone, data)
+
+    def state(self) -> dict[str, Tensor]:
+        return super().state() | self._helpers.state_dict(prefix="helpers.")
 
     def begin_epoch(self, epoch: int) -> None:
         self.network.train()
+
+
+class RootTask(FlatTask):
+    def __init__(self, spec: RootSpec, context: Context, *purpose: str) -> None:
+        super().__init__(spec, context, *purpose)
+        self.spec = spec
 
     def step(self, images: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
         root = RootPass(self.engine, self.network, images)
@@ -60,9 +69,3 @@ class RootTask(StageTask):
         self.optimizer.step()
         move_centers(root.features, labels, self.network.centers)
         return loss, batch_accuracy(root.logits, labels)
-
-    def end_epoch(self, epoch: int) -> dict[str, float]:
-        return self.predict(self.validation).validation_scores(self.validation.labels)
-
-    def predict(self, split: Batches) -> Predictions:
-        return predict_flat(self.engine, self.network, split)

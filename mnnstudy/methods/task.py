@@ -1,17 +1,23 @@
 """What the stages of all methods have in common."""
 
 from abc import abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Any
 
-from torch import Tensor, nn
+import torch
+from torch import Tensor
 
 from mnnstudy.data.batches import Batches
-from mnnstudy.methods.evaluation import Predictions
+from mnnstudy.methods.evaluation import Predictions, predict
+from mnnstudy.models.network import FlatNetwork, Network, RoutedNetwork
 from mnnstudy.spec.datasets import DataInfo
 from mnnstudy.spec.stages import StageSpec
 from mnnstudy.store.records import HierarchyRecord
 from mnnstudy.training.engine import Engine
 from mnnstudy.training.loop import Task
+from mnnstudy.training.seeds import derive_seed
 
 Weights = dict[str, Tensor]
 
@@ -26,11 +32,27 @@ class Context:
     splits: dict[str, Batches]
     parents: tuple[Weights, ...]
 
+    @contextmanager
+    def initialising(self, *purpose: str | int) -> Iterator[None]:
+        """Modules made in the block get weights that depend on the seed and the purpose alone."""
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(derive_seed(self.seed, "weights", *purpose))
+            yield
+
+    def new_flat(self, backbone: str, *purpose: str | int) -> FlatNetwork:
+        with self.initialising(*purpose):
+            return FlatNetwork(backbone, self.data)
+
+    def parent_flat(self, backbone: str, parent: int = 0) -> FlatNetwork:
+        flat = self.new_flat(backbone)
+        flat.load_state_dict({name: self.parents[parent][name] for name in flat.state_dict()})
+        return flat
+
 
 class StageTask(Task):
     """A task whose network is scored and stored when it ends."""
 
-    network: nn.Module
+    network: Network
 
     def __init__(self, spec: StageSpec, context: Context) -> None:
         self.name = spec.name
@@ -39,13 +61,29 @@ class StageTask(Task):
         self.data = context.data
         self.train = context.splits["train"]
         self.validation = context.splits["val"]
+        self._latest: Predictions | None = None
+
+    @staticmethod
+    @abstractmethod
+    def blank(spec: Any, data: DataInfo, weights: Weights) -> Network:
+        """A network of the form that these weights, which such a stage left, can be loaded into."""
 
     def state(self) -> dict[str, Tensor]:
         return self.network.state_dict() | self.optimizer.state()
 
-    @abstractmethod
-    def predict(self, split: Batches) -> Predictions:
-        """The network's answers as it stands."""
+    def end_epoch(self, epoch: int) -> dict[str, float]:
+        self._latest, labels = (
+            predict(self.engine, self.network, self.validation),
+            self.validation.labels,
+        )
+        is_routed = isinstance(self.network, RoutedNetwork)
+        return self._latest.validation_scores(labels) | (
+            self._latest.routing_scores(labels) if is_routed else {}
+        )
+
+    def finish(self) -> Predictions:
+        """Make the network final, and give its answers for the validation split."""
+        return self._latest or predict(self.engine, self.network, self.validation)
 
     def final_metrics(self) -> dict[str, float]:
         """What the stage reports at its end, beyond the scores of its predictions."""
@@ -53,3 +91,16 @@ class StageTask(Task):
 
     def hierarchy(self) -> HierarchyRecord | None:
         return None
+
+
+class UntrainedTask(StageTask):
+    """A stage of no epochs, whose network is whole once it is built."""
+
+    def state(self) -> dict[str, Tensor]:
+        return {}
+
+    def begin_epoch(self, epoch: int) -> None:
+        raise NotImplementedError
+
+    def step(self, images: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+        raise NotImplementedError

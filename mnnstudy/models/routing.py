@@ -44,3 +44,20 @@ def combine(logits_KBN: Tensor, active_KB: Tensor, constant_count: bool = False)
     # A sample has no branch only if capacity dispatch dropped it from all of them. Not `clamp_min`:
     # some versions of torch give that no gradient at a count of exactly 1.
     return (logits_KBN * active_KB[..., None]).sum(dim=0) / (count_B + (count_B == 0))[:, None]
+
+
+def only(logits: Tensor, allowed: Tensor) -> Tensor:
+    """The logits, with those of the other classes too low to count."""
+    return logits.masked_fill(allowed == 0, -1e4)
+
+
+def mixture(logits_KBN: Tensor, weights_KB: Tensor, affiliation_NK: Tensor) -> Tensor:
+    """The logits of the branches' weighted mean probability, each among its own classes."""
+    probabilities_KBN = only(logits_KBN, affiliation_NK.T[:, None]).softmax(dim=2)
+    total_BN = (weights_KB[..., None] * probabilities_KBN).sum(dim=0)
+    return as_logits(total_BN / weights_KB.sum(dim=0)[:, None])
+
+
+def as_logits(probabilities: Tensor) -> Tensor:
+    """A class that was ruled out keeps a trace, so that a loss stays finite."""
+    return (probabilities + 1e-8).log()

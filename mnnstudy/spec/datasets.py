@@ -11,7 +11,7 @@ DATA_LOCK = "decoding.lock"
 class DataInfo:
     fingerprint: str  # stands for the content in every key
     classes: tuple[str, ...]
-    shape: tuple[int, int, int]  # height, width, channels
+    shape: tuple[int, int, int]  # height, width, channels; a signal is one value wide
     train_size: int  # after the validation split is taken out
 
     @property
@@ -44,7 +44,23 @@ CIFAR100_GROUPS = {
 }
 _CIFAR100_CLASSES = tuple(sorted(" ".join(CIFAR100_GROUPS.values()).split()))
 
+_DIGITS = tuple("0123456789")
+_FASHION = "T-shirt/top,Trouser,Pullover,Dress,Coat,Sandal,Shirt,Sneaker,Bag,Ankle boot"
+_CIFAR10 = "airplane,automobile,bird,cat,deer,dog,frog,horse,ship,truck"
+_ACTIVITIES = "walking,walking upstairs,walking downstairs,sitting,standing,laying"
+
+# Blank names come with the download, and there the training split's size is near enough to plan by.
 NAMED_DATASETS = {
-    "digits": DataInfo("digits-1", tuple("0123456789"), (8, 8, 1), 1154),
-    "cifar100": DataInfo("cifar100-1", _CIFAR100_CLASSES, (32, 32, 3), 40_000),
+    name: DataInfo(f"{name}-1", tuple(classes), shape, train_size)
+    for name, classes, shape, train_size in (
+        ("digits", _DIGITS, (8, 8, 1), 1154),
+        ("mnist", _DIGITS, (28, 28, 1), 48_000),
+        ("fashion-mnist", _FASHION.split(","), (28, 28, 1), 48_000),
+        ("cifar10", _CIFAR10.split(","), (32, 32, 3), 40_000),
+        ("cifar100", _CIFAR100_CLASSES, (32, 32, 3), 40_000),
+        ("caltech101", [""] * 101, (64, 64, 3), 5_600),
+        ("caltech256", [""] * 256, (64, 64, 3), 19_100),
+        ("tiny-imagenet", [""] * 200, (64, 64, 3), 80_000),
+        ("uci-har", _ACTIVITIES.split(","), (128, 1, 9), 5_900),
+    )
 }

@@ -13,6 +13,7 @@ from mnnstudy.errors import suggestion
 from mnnstudy.spec.backbones import BACKBONES
 from mnnstudy.spec.datasets import NAMED_DATASETS
 from mnnstudy.spec.document import Key, Tree, insert
+from mnnstudy.spec.methods import METHODS
 
 Value = bool | int | float | str | None
 Settings = dict[str, Value]
@@ -77,7 +78,7 @@ class Setting:
     default: Value = None  # None: it follows from the recipe, the data or other settings
 
 
-STAGE_NAMES = ("root", "branches", "joint")
+STAGE_NAMES = ("root", "branches", "joint", "grow")
 
 # Set for all stages (`lr`) or for one (`joint.lr`).
 PER_STAGE = {
@@ -89,7 +90,7 @@ PER_STAGE = {
 
 SETTINGS = {
     "dataset": Setting(Choice(tuple(NAMED_DATASETS), or_path=True)),
-    "method": Setting(Choice(("mnn-ch", "flat")), "mnn-ch"),
+    "method": Setting(Choice(tuple(METHODS)), "mnn-ch"),
     "backbone": Setting(Choice(tuple(BACKBONES)), "vgg16"),
     "recipe": Setting(Choice(("standard", "fast", "paper")), "standard"),
     "K": Setting(Number(int, ge=1)),
@@ -105,6 +106,28 @@ SETTINGS = {
     "temperature": Setting(Number(float, gt=0), 1.0),
     "overlap": Setting(Number(float, ge=1, optional=True)),
     "dispatch": Setting(Choice(("sparse", "dense")), "sparse"),
+    "members": Setting(Number(int, ge=2, le=100)),
+    "sampling": Setting(Choice(("bootstrap", "full")), "bootstrap"),
+    "consistency": Setting(Number(float, ge=0), 20.0),
+    "beta": Setting(Number(float, gt=0, optional=True)),
+    "increments": Setting(Number(int, ge=1, le=100)),
+    "retrain_routers": Setting(Toggle(), True),
+    "join_threshold": Setting(Number(float, gt=0, lt=1), 0.55),
+    "parts": Setting(Number(int, ge=2, le=32)),
+    "group_weight": Setting(Number(float, ge=0), 0.01),
+    "entropy_weight": Setting(Number(float, ge=0), 0.05),
+    "mimic_weight": Setting(Number(float, ge=0), 0.01),
+    "max_groups": Setting(Number(int, ge=2)),
+    "top_classes": Setting(Number(int, ge=2)),
+    "coarse_weight": Setting(Number(float, ge=0, le=1), 0.9),
+    "top_n": Setting(Number(int, ge=1), 2),
+    "expert_classes": Setting(Number(int, ge=2), 2),
+    "own_share": Setting(Number(float, gt=0, le=1), 1.0),
+    "correction": Setting(Choice(("neighbours", "holders", "all")), "neighbours"),
+    "teacher": Setting(Choice(tuple(BACKBONES)), "resnet18"),
+    "distill_temperature": Setting(Number(float, gt=0), 5.0),
+    "distill_weight": Setting(Number(float, ge=0, le=1), 0.8),
+    "trees": Setting(Number(int, ge=1, le=10_000), 500),
     "augment": Setting(Choice(("crop-flip", "crop", "none"))),
     "batch_size": Setting(Number(int, ge=2), 128),
     "momentum": Setting(Number(float, ge=0, lt=1), 0.9),
@@ -113,6 +136,7 @@ SETTINGS = {
     "root.epochs": Setting(Number(int, ge=1, le=100_000)),
     "branches.epochs": Setting(Number(int, ge=0, le=100_000)),
     "joint.epochs": Setting(Number(int, ge=0, le=100_000)),
+    "grow.epochs": Setting(Number(int, ge=1, le=100_000)),
     **{f"{stage}.{name}": PER_STAGE[name] for stage in STAGE_NAMES for name in PER_STAGE},
 }
 
@@ -129,7 +153,7 @@ def by_setting(mapping: dict[Key, Tree]) -> dict[Key, Tree]:
     for key, value in _dotted(mapping):
         name = _SPELLINGS.get(key.lower().replace("-", "_"))
         if key == "epochs":
-            raise key.error("each stage has its own: root.epochs, branches.epochs, joint.epochs.")
+            raise key.error("each stage has its own: root.epochs, joint.epochs and so on.")
         if name is None:
             raise key.error(f"no such setting. {suggestion(key, SETTINGS)}")
         insert(named, Key(name, key.origin), value)

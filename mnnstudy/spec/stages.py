@@ -1,16 +1,12 @@
-"""What each stage is told, and which stages a method has.
+"""What each stage is told. It sees nothing else of the settings, and its key hashes this."""
 
-A stage sees its spec and nothing else of the settings, and its key hashes that spec. A run's
-effective settings are whichever ones the functions here read while they build its specs.
-"""
-
-from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, ClassVar
 
-from mnnstudy.spec.groups import Group
+from pydantic import TypeAdapter
 
-Read = Callable[[str], Any]
+from mnnstudy.spec.groups import Group
 
 
 @dataclass(frozen=True)
@@ -26,6 +22,27 @@ class Fit:
     batch_size: int
     momentum: float
     weight_decay: float
+
+
+NO_FIT = Fit(0, 0.0, "step", 0.0, 0, "none", 2, 0.0, 0.0)
+
+
+@dataclass(frozen=True)
+class StageSpec:
+    kind: ClassVar[str]  # one lower-case word
+    backbone: str
+    fit: Fit
+
+    @property
+    def name(self) -> str:
+        """The kind, with a number where a run has several stages of it."""
+        return f"{self.kind}{getattr(self, 'number', '')}"
+
+
+@dataclass(frozen=True)
+class RootSpec(StageSpec):
+    kind = "root"
+    center_weight: float
 
 
 @dataclass(frozen=True)
@@ -52,26 +69,14 @@ class Finetuning:
 
 
 @dataclass(frozen=True)
-class RootSpec:
-    name: ClassVar[str] = "root"
-    backbone: str
-    fit: Fit
-    center_weight: float
-
-
-@dataclass(frozen=True)
-class BranchesSpec:
-    name: ClassVar[str] = "branches"
-    backbone: str
-    fit: Fit
+class BranchesSpec(StageSpec):
+    kind = "branches"
     hierarchy: HierarchySpec
 
 
 @dataclass(frozen=True)
-class JointSpec:
-    name: ClassVar[str] = "joint"
-    backbone: str
-    fit: Fit
+class JointSpec(StageSpec):
+    kind = "joint"
     hierarchy: HierarchySpec
     center_weight: float
     finetuning: Finetuning | None
@@ -80,59 +85,135 @@ class JointSpec:
     dense: bool
 
 
-StageSpec = RootSpec | BranchesSpec | JointSpec
+@dataclass(frozen=True)
+class MemberSpec(StageSpec):
+    kind = "member"
+    number: int
+    bootstrap: bool
 
 
-def _flat(read: Read) -> list[StageSpec]:
-    center_weight = read("lambda") if read("center_loss") else 0.0
-    return [RootSpec(read("backbone"), _fit(read, "root"), center_weight)]
+@dataclass(frozen=True)
+class EnsembleSpec(StageSpec):
+    kind = "ensemble"
+    members: int
 
 
-def _mnn_ch(read: Read) -> list[StageSpec]:
-    stages: list[StageSpec] = [RootSpec(read("backbone"), _fit(read, "root"), read("lambda"))]
-    # With both later stages skipped, a branch stage of no epochs still builds the hierarchy.
-    if read("branches.epochs") or not read("joint.epochs"):
-        stages.append(BranchesSpec(read("backbone"), _fit(read, "branches"), _hierarchy(read)))
-    if read("joint.epochs"):
-        stages.append(_joint(read))
-    return stages
+@dataclass(frozen=True)
+class FineSpec(StageSpec):
+    """HD-CNN's hierarchy and branches."""
+
+    kind = "fine"
+    K: int
+    gamma: float
+    beta: float | None
 
 
-METHODS = {"mnn-ch": _mnn_ch, "flat": _flat}
+@dataclass(frozen=True)
+class TuneSpec(FineSpec):
+    """HD-CNN's fine-tuning of everything."""
+
+    kind = "tune"
+    consistency: float
 
 
-def _joint(read: Read) -> JointSpec:
-    learned = read("hierarchy") == "kmeans" and read("finetune_hierarchy")
-    return JointSpec(
-        backbone=read("backbone"),
-        fit=_fit(read, "joint"),
-        hierarchy=_hierarchy(read),
-        center_weight=read("lambda") if read("lambda") and read("center_loss") else 0.0,
-        finetuning=Finetuning(read("hierarchy_lr"), read("anchor")) if learned else None,
-        branch_loss=read("branch_loss"),
-        full_gradient=read("branch_loss") == "own" and read("branch_gradient") == "full",
-        dense=read("dispatch") == "dense",
-    )
+@dataclass(frozen=True)
+class ClustersSpec(StageSpec):
+    """HCVI's hierarchy and branches."""
+
+    kind = "clusters"
+    max_groups: int
 
 
-def _fit(read: Read, stage: str) -> Fit:
-    return Fit(
-        epochs=read(f"{stage}.epochs"),
-        lr=read(f"{stage}.lr"),
-        schedule=read(f"{stage}.schedule"),
-        label_smoothing=read(f"{stage}.label_smoothing"),
-        cutout=read(f"{stage}.cutout"),
-        augment=read("augment"),
-        batch_size=read("batch_size"),
-        momentum=read("momentum"),
-        weight_decay=read("weight_decay"),
-    )
+@dataclass(frozen=True)
+class GrowthSpec(StageSpec):
+    number: int  # from 1
+    increments: int
 
 
-def _hierarchy(read: Read) -> HierarchySpec:
-    source = read("hierarchy")
-    if isinstance(source, tuple):
-        return HierarchySpec(read("K"), read("gamma"), groups=source)
-    overlap = read("overlap")
-    temperature = 1.0 if overlap else read("temperature")
-    return HierarchySpec(read("K"), read("gamma"), temperature, overlap, source == "random")
+@dataclass(frozen=True)
+class SplitSpec(GrowthSpec):
+    """One of Error-Driven's increments."""
+
+    kind = "split"
+    retrain_routers: bool
+
+
+@dataclass(frozen=True)
+class AttachSpec(GrowthSpec):
+    """One of Tree-CNN's increments."""
+
+    kind = "attach"
+    threshold: float
+
+
+@dataclass(frozen=True)
+class SefSpec(StageSpec):
+    kind = "sef"
+    parts: int
+    group_weight: float
+    entropy_weight: float
+    mimic_weight: float
+
+
+@dataclass(frozen=True)
+class LevelsSpec(StageSpec):
+    """VT-CNN's network, with a head for each level of its tree."""
+
+    kind = "levels"
+    top_classes: int
+    coarse_weight: float
+
+
+@dataclass(frozen=True)
+class ExpertsSpec(StageSpec):
+    """SMNN's experts. With no epochs, it takes its parent's and changes only how they vote."""
+
+    kind = "experts"
+    classes: int  # of each expert
+    own_share: float  # of an expert's training images, those of its own classes
+    top_n: int = 2
+    correction: str = "neighbours"
+
+    @property
+    def name(self) -> str:
+        return self.kind if self.fit.epochs else "vote"
+
+
+@dataclass(frozen=True)
+class StudentSpec(StageSpec):
+    kind = "student"
+    teacher: str  # its backbone
+    temperature: float
+    weight: float
+
+
+@dataclass(frozen=True)
+class ForestSpec(StageSpec):
+    kind = "forest"
+    trees: int
+
+
+_KINDS = (
+    *(
+        RootSpec,
+        BranchesSpec,
+        JointSpec,
+        MemberSpec,
+        EnsembleSpec,
+        FineSpec,
+        TuneSpec,
+        ClustersSpec,
+    ),
+    *(SplitSpec, AttachSpec, SefSpec, LevelsSpec, ExpertsSpec, StudentSpec, ForestSpec),
+)
+
+
+def parse_spec(name: str, fields: dict[str, Any]) -> StageSpec:
+    """A stage's spec, from its name and from what its record holds."""
+    kinds = {each.kind: each for each in _KINDS} | {"vote": ExpertsSpec}
+    return _adapter(kinds[name.rstrip("0123456789")]).validate_python(fields)
+
+
+@cache
+def _adapter(kind: type[StageSpec]) -> TypeAdapter[StageSpec]:
+    return TypeAdapter(kind)

@@ -19,24 +19,27 @@ class Outcome:
 def missing_stages(
     store: Store, stages: Sequence[Stage], with_weights: bool = False
 ) -> Sequence[Stage]:
-    """The stages of a run that are yet to be trained. The first of them can start now.
+    """The stages of a run that are yet to be trained. Each comes after its parents.
 
     `with_weights` asks for the run's network, where otherwise its results are enough.
     """
-    for position, stage in reversed(list(enumerate(stages))):
-        if store.has_weights(stage.key):
-            return stages[position + 1 :]
-        # A stage whose weights were freed still has its result, but cannot be a parent.
-        record = store.stage(stage.key)
-        if record and ((stage is stages[-1] and not with_weights) or record.state == "diverged"):
-            return ()
-    return stages
+    needed = {stages[-1].key}
+    missing: list[Stage] = []
+    for stage in reversed(stages):
+        if stage.key in needed and not store.has_weights(stage.key):
+            # A stage whose weights were freed still has its result, but cannot be a parent.
+            record = store.stage(stage.key)
+            if record and (record.state == "diverged" or not (missing or with_weights)):
+                return ()
+            missing.append(stage)
+            needed.update(stage.parents)
+    return missing[::-1]
 
 
 def outcome(store: Store, stages: Sequence[Stage]) -> Outcome:
     """The end of a run that misses no stage. `seconds` counts shared stages in full."""
     records = [record for stage in stages if (record := store.stage(stage.key))]
-    last = records[-1]
+    last = next((record for record in records if record.state == "diverged"), records[-1])
     if last.state == "diverged":
         where = f"epoch {len(last.epochs) + 1} of the {last.name} stage"
         return Outcome("diverged", reason=f"the loss stopped being finite in {where}")

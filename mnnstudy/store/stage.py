@@ -38,11 +38,13 @@ def stage_name(key: str) -> str:
 
 
 def stages_of(trial: Trial, seed: int, precision: str) -> tuple[Stage, ...]:
-    """The stages of one run, each the parent of the next."""
+    """The stages of one run, each after its parents."""
     stages: list[Stage] = []
-    for spec in trial.stages:
-        parents = (stages[-1].key,) if stages else ()
-        stages.append(Stage(spec, parents, seed, trial.data.fingerprint, precision, code_version()))
+    parents: tuple[str, ...] = ()
+    for step in trial.steps:
+        rest = (seed, trial.data.fingerprint, precision, code_version())
+        stages += [Stage(spec, parents, *rest) for spec in step]
+        parents = tuple(stage.key for stage in stages[-len(step) :])
     return tuple(stages)
 
 

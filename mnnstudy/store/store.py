@@ -195,6 +195,13 @@ class Store:
             return None
         return CheckpointRecord.model_validate_json(metadata[CHECKPOINT_RECORD])
 
+    def load(self, key: str) -> list[float]:
+        """The share of the validation images that each of a stage's branches answered for."""
+        from safetensors.numpy import load
+
+        active = load((self.stage_folder(key) / PREDICTIONS).read_bytes())["val.active"]
+        return list(active.mean(axis=0).tolist())
+
     def hierarchy(self, key: str) -> HierarchyRecord | None:
         return _read(HierarchyRecord, self.stage_folder(key) / HIERARCHY)
 

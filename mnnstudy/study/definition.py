@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from mnnstudy.errors import UserError
 from mnnstudy.search.designs import Designs
-from mnnstudy.spec.recipes import RECIPES
+from mnnstudy.spec.recipes import Recipes, with_new_methods
 from mnnstudy.spec.space import kind_of
 from mnnstudy.spec.study import StudySpec
 from mnnstudy.store.records import Role, RunRecord, StudyRecord
@@ -46,7 +46,7 @@ class Definition:
             roles=self.designs.roles + self._earlier_roles(),
             space=(stored.space if stored else {}) | {name: kind_of(space[name]) for name in space},
             objectives=list(spec.objectives),
-            recipes=stored.recipes if stored else RECIPES,
+            recipes=_recipes(stored),
             precision=stored.precision if stored else precision,
         )
 
@@ -65,12 +65,14 @@ class Definition:
         return kept
 
 
+def _recipes(stored: StudyRecord | None) -> Recipes:
+    return with_new_methods(stored.recipes if stored else {})
+
+
 def define(spec: StudySpec, store: Store, known: Known | None = None) -> Definition:
     folder, sources = store.study(spec.name), Sources(store, known)
     stored = folder.manifest()
-    designs = Designs(
-        spec, sources.describe, stored.recipes if stored else RECIPES, sources.text_of
-    )
+    designs = Designs(spec, sources.describe, _recipes(stored), sources.text_of)
     runs = {run.id: run for run in folder.runs()}
     if stored and (changes := conflicts(stored, runs, designs)):
         raise UserError(

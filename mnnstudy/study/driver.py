@@ -82,7 +82,7 @@ class Driver:
         return stage
 
     def is_finished(self) -> bool:
-        return not self.has_ready_stage() and not self.schedule.open
+        return not self.has_ready_stage() and self.schedule.is_finished()
 
     def epochs_ended(self, stage: Stage, epochs: list[Epoch]) -> bool:
         self._observer.epoch_ended(stage, epochs[-1])
@@ -101,7 +101,11 @@ class Driver:
         self._review()
 
     def stage_failed(self, stage: Stage, failure: Failure) -> None:
-        run = self.schedule.waiting_for(stage)[0]
+        if not (runs := self.schedule.waiting_for(stage)):
+            self._close(stage)
+            self.schedule.put_back(stage)
+            return
+        run = runs[0]
         log.error(
             "%s, %s stage: %s\n%s",
             self._ledger.name(run.id),

@@ -53,7 +53,7 @@ def explain(
     reasonings: dict[str, dict[str, Reasoning]] = {}
     losses, costs = {}, []
     for name, model in models.items():
-        classifier, metrics = model.load(), model.record.metrics
+        classifier = model.load()
         for names, pixels in read_inputs(files, model.card):
             if len(reasonings.keys() | set(names)) > MAX_IMAGES:
                 raise UserError(f"A page explains up to {MAX_IMAGES} images. Name fewer.")
@@ -63,8 +63,7 @@ def explain(
             observer.note(f"{name}: measuring the loss at {len(_STEPS)} points.")
             train = model.data.splits["train"]
             losses[name] = list(losses_along(classifier, train, _STEPS, samples))
-        active = metrics["active_branches"]
-        cost = cost_metrics(*map(classifier.trained.cost, (active, len(model.card.branches))))
+        active, cost = sum(model.shares), cost_metrics(*classifier.network.costs(model.shares))
         costs.append({"run": name, "active_branches": active} | cost)
     found = Explanation(
         page=Path(output).expanduser().resolve(),

@@ -34,7 +34,7 @@ class Meter:
         self._report()
 
     def advance(self, stage: Stage, epoch: int) -> None:
-        self._done[stage.key] = self._amounts[stage.key] * epoch / stage.spec.fit.epochs
+        self._done[stage.key] = self._amounts.get(stage.key, 0.0) * epoch / stage.spec.fit.epochs
         self._report()
 
     def _report(self) -> None:

@@ -32,6 +32,7 @@ class Model:
     record: StageRecord
     weights: Location
     data: Prepared
+    shares: list[float]  # of the validation images, for each branch
 
     def load(self) -> "Classifier":
         from mnnstudy.inference.classifier import Classifier
@@ -97,6 +98,8 @@ def _model(store: Store, key: str, name: str, remedy: str) -> Model:
             f"The weights of {name} are not in the store; they may have been freed. {remedy}"
         )
     data, hierarchy = _data(store, record.inputs["data"]), store.hierarchy(key)
+    load = store.load(key)
+    numbers = [str(k + 1) for k in range(len(load))]
     card = Card(
         name=name,
         stage=record.name,
@@ -105,10 +108,10 @@ def _model(store: Store, key: str, name: str, remedy: str) -> Model:
         mean=data.mean,
         std=data.std,
         levels=levels_of(data),
-        branches=hierarchy.superclasses if hierarchy else [],
-        threshold=hierarchy.threshold if hierarchy else None,
+        branches=(hierarchy.superclasses if hierarchy else numbers)[: len(load)],
+        threshold=hierarchy.threshold or None if hierarchy else None,
     )
-    return Model(card, record, store.weights(key), data)
+    return Model(card, record, store.weights(key), data, load)
 
 
 def _data(store: Store, fingerprint: str) -> Prepared:

@@ -11,6 +11,7 @@ from mnnstudy.store.store import Store
 from mnnstudy.study.definition import define
 from mnnstudy.study.forecast import Forecast
 from mnnstudy.study.locate import StudyRef, study_file
+from mnnstudy.study.memory import fit_in_memory
 from mnnstudy.study.timing import Timing
 
 
@@ -46,6 +47,7 @@ def plan(
         allocation = allocate(Resources(), definition.planned_runs)
         notes.append(f"It cannot run here as written. {error}")
     forecast = Forecast(definition, definition.manifest(allocation.precision).precision)
+    allocation = fit_in_memory(forecast.missing, allocation)
     stages = {stage.key: stage for run in forecast.runs for stage in run.stages}
     if any(run.is_guess for run in forecast.runs):
         notes.append("Random points stand in for the search's proposals, and none is pruned.")
@@ -69,7 +71,7 @@ def plan(
         runs=len(forecast.runs),
         runs_done=sum(not run.missing for run in forecast.runs),
         stages=len(stages),
-        stages_by_name=dict(Counter(stage.spec.name for stage in stages.values())),
+        stages_by_name=dict(Counter(stage.spec.kind for stage in stages.values())),
         stages_done=len(stages) - len(forecast.missing),
         stages_unshared=sum(len(run.stages) for run in forecast.runs),
         disk_bytes=round(forecast.disk_bytes(forecast.missing, allocation.slots)),

@@ -23,6 +23,7 @@ from mnnstudy.study.forecast import Forecast
 from mnnstudy.study.ledger import Ledger
 from mnnstudy.study.locate import StudyRef, study_file
 from mnnstudy.study.logs import logging_to
+from mnnstudy.study.memory import fit_in_memory
 from mnnstudy.study.observer import Observer
 from mnnstudy.study.report import publish_dashboard
 from mnnstudy.study.services import check_cluster, needs_of
@@ -81,6 +82,7 @@ def _claim_and_run(
             allocation = local or check_cluster(definition, observer.note)
             manifest = definition.manifest(allocation.precision)
             forecast = Forecast(definition, manifest.precision)
+            allocation = fit_in_memory(forecast.missing, allocation)
             _preflight(definition, forecast, allocation, manifest.precision, observer)
             ledger = Ledger(store, manifest, definition.runs, confirm_claim)
             return _run(definition, ledger, forecast, allocation, observer, on_checked)

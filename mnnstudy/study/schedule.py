@@ -1,5 +1,6 @@
-"""The open runs of a study, and the stage that each is waiting for."""
+"""The open runs of a study, and the stages that each is waiting for."""
 
+from collections.abc import Container
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,6 +22,12 @@ class OpenRun:
     prunable: bool
     missing: tuple[Stage, ...] = ()
 
+    @property
+    def ready(self) -> dict[str, Stage]:
+        """The missing stages whose parents are finished, by their keys."""
+        keys = {stage.key for stage in self.missing}
+        return {stage.key: stage for stage in self.missing if keys.isdisjoint(stage.parents)}
+
 
 class Schedule:
     def __init__(self, store: Store, ledger: Ledger, observer: Observer) -> None:
@@ -29,7 +36,7 @@ class Schedule:
         self._observer = observer
         self.open: dict[str, OpenRun] = {}
         self.ended: dict[str, RunRecord] = {}  # in this command
-        self._waiting: dict[str, list[OpenRun]] = {}  # by the key of the stage that they need next
+        self._waiting: dict[str, dict[str, OpenRun]] = {}  # by the key of a ready stage, then by id
         self._taken: set[str] = set()
 
     def want(self, trial: Trial, seed: int, prunable: bool = False) -> str:
@@ -55,18 +62,26 @@ class Schedule:
     def has_ready(self) -> bool:
         return len(self._waiting) > len(self._taken)
 
+    def is_finished(self) -> bool:
+        return not (self.open or self._taken)
+
     def take(self) -> Stage:
         """The next stage to train. Runs that have begun come first, so results arrive early."""
-        ready = (runs[0] for key, runs in self._waiting.items() if key not in self._taken)
-        run = max(ready, key=lambda run: len(run.stages) - len(run.missing))
-        stage = run.missing[0]
-        self._taken.add(stage.key)
+        firsts = {
+            key: next(iter(runs.values()))
+            for key, runs in self._waiting.items()
+            if key not in self._taken
+        }
+        key = max(firsts, key=lambda key: len(firsts[key].stages) - len(firsts[key].missing))
+        run = firsts[key]
+        self._taken.add(key)
         self._ledger.update(run.id, state="running")
-        self._observer.stage_started(stage, self._ledger.name(run.id))
-        return stage
+        self._observer.stage_started(run.ready[key], self._ledger.name(run.id))
+        return run.ready[key]
 
     def waiting_for(self, stage: Stage) -> list[OpenRun]:
-        return self._waiting[stage.key]
+        """None, if the run that it was taken for has ended with another of its stages."""
+        return list(self._waiting[stage.key].values())
 
     def is_expendable(self, stage: Stage) -> bool:
         """Whether one run alone needs the stage, as its last, and that run may be pruned."""
@@ -77,6 +92,10 @@ class Schedule:
 
     def put_back(self, stage: Stage) -> None:
         self._taken.remove(stage.key)
+        for run in self.waiting_for(stage):
+            self._pause(run)
+        if not self._waiting[stage.key]:
+            del self._waiting[stage.key]
 
     def stage_published(self, stage: Stage) -> None:
         for run in self._release(stage):
@@ -104,18 +123,32 @@ class Schedule:
 
     def _release(self, stage: Stage) -> list[OpenRun]:
         self._taken.remove(stage.key)
-        return self._waiting.pop(stage.key)
+        return list(self._waiting.pop(stage.key).values())
 
     def _advance(self, run: OpenRun) -> None:
         run.missing = tuple(missing_stages(self._store, run.stages))
         if run.missing:
-            self._waiting.setdefault(run.missing[0].key, []).append(run)
-            self._ledger.update(run.id, state="pending")
+            self._stop_waiting(run, but_for=run.ready)  # another study may have trained one
+            for key in run.ready:
+                self._waiting.setdefault(key, {})[run.id] = run
+            self._pause(run)
         else:
             ending = outcome(self._store, run.stages)
             self._end(run, state=ending.state, metrics=ending.metrics, reason=ending.reason)
 
+    def _pause(self, run: OpenRun) -> None:
+        if self._taken.isdisjoint(run.ready):
+            self._ledger.update(run.id, state="pending")
+
+    def _stop_waiting(self, run: OpenRun, but_for: Container[str]) -> None:
+        for key in (stage.key for stage in run.stages):
+            if key in self._waiting and key not in but_for:
+                self._waiting[key].pop(run.id, None)
+                if not (self._waiting[key] or key in self._taken):
+                    del self._waiting[key]
+
     def _end(self, run: OpenRun, **ending: Any) -> None:
         del self.open[run.id]
+        self._stop_waiting(run, but_for=())
         self.ended[run.id] = self._ledger.update(run.id, **ending)
         self._observer.run_ended(self.ended[run.id], self._ledger.name(run.id))

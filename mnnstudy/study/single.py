@@ -3,15 +3,18 @@
 from pathlib import Path
 from typing import Any
 
-from mnnstudy.cluster.gpus import find_gpus
+from mnnstudy.cluster.allocation import allocate
 from mnnstudy.spec.document import parse_override
 from mnnstudy.spec.settings import Number, Settings, parse_settings
+from mnnstudy.spec.study import Resources
 from mnnstudy.spec.trial import resolve
 from mnnstudy.store.outcome import missing_stages, outcome
 from mnnstudy.store.stage import stages_of
 from mnnstudy.store.store import Store
+from mnnstudy.study.memory import fit_in_memory
 from mnnstudy.study.observer import Observer
 from mnnstudy.study.sources import Sources
+from mnnstudy.study.work import Work
 
 
 def train(
@@ -30,6 +33,9 @@ def train(
     opened = Store.open(store)
     sources = Sources(opened)
     trial = resolve(given, sources.describe)
+    allocation = allocate(Resources(), runs=1)
+    stages = stages_of(trial, seed, allocation.precision)
+    fit_in_memory([Work(stage, trial.data) for stage in stages], allocation)
     opened.create()
     sources.provide(str(given["dataset"]))
 
@@ -40,14 +46,12 @@ def train(
 
     if threads:
         torch.set_num_threads(threads)
-    gpus = find_gpus()
-    stages = stages_of(trial, seed, gpus.precision)
     if not missing_stages(opened, stages, with_weights=True):
         observer.note("The store holds this run already.")
     while missing := missing_stages(opened, stages, with_weights=True):
         stage = missing[0]
         observer.stage_started(stage, "")
-        for epoch in execute(stage, opened, engine_for(gpus.count > 0, gpus.precision)):
+        for epoch in execute(stage, opened, engine_for(allocation.gpus > 0, allocation.precision)):
             observer.epoch_ended(stage, epoch)
         observer.stage_ended(stage)
     ending = outcome(opened, stages)

@@ -7,13 +7,17 @@ from dataclasses import replace
 from itertools import pairwise
 from statistics import median
 
-from pydantic import TypeAdapter
-
 from mnnstudy.cluster.allocation import Allocation
 from mnnstudy.spec.datasets import DataInfo
 from mnnstudy.spec.groups import Group
-from mnnstudy.spec.settings import STAGE_NAMES
-from mnnstudy.spec.stages import BranchesSpec, HierarchySpec, JointSpec, RootSpec, StageSpec
+from mnnstudy.spec.stages import (
+    BranchesSpec,
+    HierarchySpec,
+    JointSpec,
+    RootSpec,
+    StageSpec,
+    parse_spec,
+)
 from mnnstudy.store.store import Store
 from mnnstudy.study.work import Work, epoch_work, expected_active
 
@@ -21,6 +25,7 @@ _START_SECONDS = 16  # Ray, MLflow, the workers' imports, and the dashboard at t
 _STAGE_SECONDS = 0.15  # handing a stage out, building its network, publishing it
 _SCORING_EPOCHS = 0.25  # the final pass over the validation and test splits
 _DISK_BYTES_PER_SECOND = 3e8
+_FOREST_WORK_PER_SECOND = 1e10  # on one core
 _RECENT_STAGES = 300
 _CPU_PROBE_WORK = 4e9  # for an epoch of the probe: about half a second on one core
 
@@ -38,12 +43,16 @@ class Timing:
 
     def seconds(self, work: Work) -> float:
         spec, data = work.stage.spec, work.data
-        family = _family(spec, data.fingerprint)
-        if family not in self._rates:
-            self._rates[family] = self._earlier_rate(spec, data) or self._probed_rate(spec, data)
-        training = (
-            self._rates[family] * epoch_work(spec, data) * (spec.fit.epochs + _SCORING_EPOCHS)
-        )
+        if not spec.fit.epochs:  # it is assembled from its parents, or is a forest
+            training = work.amount / (_FOREST_WORK_PER_SECOND * self._allocation.threads)
+        else:
+            if (family := _family(spec, data.fingerprint)) not in self._rates:
+                self._rates[family] = self._earlier_rate(spec, data) or self._probed_rate(
+                    spec, data
+                )
+            training = (
+                self._rates[family] * epoch_work(spec, data) * (spec.fit.epochs + _SCORING_EPOCHS)
+            )
         return training + _STAGE_SECONDS + work.bytes / _DISK_BYTES_PER_SECOND
 
     def wall_seconds(self, works: Sequence[Work]) -> float:
@@ -52,18 +61,20 @@ class Timing:
             return 0.0
         slots = [0.0] * self._allocation.slots
         ends: dict[str, float] = defaultdict(float)
-        for work in sorted(works, key=lambda work: STAGE_NAMES.index(work.stage.spec.name)):
+        depths: dict[str, int] = defaultdict(int)
+        for stage in (work.stage for work in works):  # each comes after its parents
+            depths[stage.key] = 1 + max((depths[parent] for parent in stage.parents), default=0)
+        for work in sorted(works, key=lambda work: depths[work.stage.key]):
             ready = max((ends[parent] for parent in work.stage.parents), default=0.0)
             ends[work.stage.key] = max(slots[0], ready) + self.seconds(work)
             heapq.heapreplace(slots, ends[work.stage.key])
         return _START_SECONDS + max(slots)
 
     def _earlier_rate(self, spec: StageSpec, data: DataInfo) -> float | None:
-        adapter = TypeAdapter(type(spec))
         rates = []
         for record in self._earlier:
-            if record.name == spec.name and record.inputs["data"] == data.fingerprint:
-                other = adapter.validate_python(record.inputs["spec"])
+            if record.inputs["data"] == data.fingerprint:
+                other = parse_spec(record.name, record.inputs["spec"])
                 if _family(other, data.fingerprint) == _family(spec, data.fingerprint):
                     # The median, since one gap may span a time when the study was stopped.
                     gap = median(b.time - a.time for a, b in pairwise(record.epochs))
@@ -87,7 +98,12 @@ class Timing:
 
 def _family(spec: StageSpec, fingerprint: str) -> Hashable:
     """Within a family, time is in proportion to work."""
-    return spec.name, spec.backbone, spec.fit.batch_size, fingerprint
+    return _probed_kind(spec), spec.backbone, spec.fit.batch_size, fingerprint
+
+
+def _probed_kind(spec: StageSpec) -> str:
+    """MNN-CH's later stages have their own pace. Any other goes at about a flat network's."""
+    return spec.kind if isinstance(spec, BranchesSpec | JointSpec) else RootSpec.kind
 
 
 def _probe_of(spec: StageSpec, data: DataInfo, gpu: bool) -> tuple[StageSpec, DataInfo]:
@@ -97,6 +113,8 @@ def _probe_of(spec: StageSpec, data: DataInfo, gpu: bool) -> tuple[StageSpec, Da
         branches = round(expected_active(spec.hierarchy, data))
         everything = tuple(Group(str(k), tuple(range(len(data.classes)))) for k in range(branches))
         spec = replace(spec, hierarchy=HierarchySpec(branches, gamma=2, groups=everything))
+    else:
+        spec = RootSpec(spec.backbone, spec.fit, 0.0)
     batch = min(spec.fit.batch_size, data.train_size)
     step_work = epoch_work(spec, replace(data, train_size=batch))
     if gpu:

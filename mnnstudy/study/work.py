@@ -1,14 +1,70 @@
-"""How much arithmetic and disk a stage takes, known before it runs."""
+"""How much arithmetic, disk and memory a stage takes, known before it runs."""
 
+import math
 from dataclasses import dataclass
+from functools import cached_property
 
-from mnnstudy.models.cost import network_cost
+from mnnstudy.models.cost import Cost, part_costs
+from mnnstudy.spec import stages
 from mnnstudy.spec.datasets import DataInfo
-from mnnstudy.spec.stages import BranchesSpec, HierarchySpec, RootSpec, StageSpec
+from mnnstudy.spec.stages import HierarchySpec, StageSpec
 from mnnstudy.store.stage import Stage
 
 # Calling a head costs about this many multiply-adds a step, however few samples it gets.
 _HEAD_OVERHEAD = 2e7
+# A tree takes as long as this many for each value that it sorts, and has a node for so many images.
+_FOREST_WORK = 200
+_IMAGES_PER_NODE = 5
+_BYTES = 4  # of a value
+
+
+@dataclass(frozen=True)
+class Size:
+    """Of a stage's networks. Where training decides it, this is a guess."""
+
+    stored: Cost
+    trained: Cost
+    step: Cost  # what an image of a batch passes through while it trains
+    heads: float = 1  # that a step calls
+    passes: float = 1  # over the training split, in an epoch
+
+
+def size_of(spec: StageSpec, data: DataInfo) -> Size:
+    classes = len(data.classes)
+    if isinstance(spec, stages.ForestSpec):
+        nodes = spec.trees * data.train_size / _IMAGES_PER_NODE
+        return Size(Cost(parameters=6 * nodes), Cost(), Cost())
+    trunk, head = part_costs(spec.backbone, data.shape, classes)
+    net, frozen = trunk + head, 1 / 3 * trunk  # without its backward pass
+    match spec:
+        case stages.BranchesSpec(hierarchy=hierarchy):
+            K, active = hierarchy.K, expected_active(hierarchy, data)
+            return Size(net + K * head, K * head, frozen + head, passes=active)
+        case stages.JointSpec(hierarchy=hierarchy):
+            K, active = hierarchy.K, hierarchy.K if spec.dense else expected_active(hierarchy, data)
+            return Size(net + K * head, net + K * head, net + active * head, heads=1 + K)
+        case stages.TuneSpec(K=K):
+            return Size(net + K * head, net + K * head, net + K * head, heads=1 + K)
+        case stages.FineSpec(K=K):
+            return Size(net + K * head, K * head, frozen + head, passes=max(1, 0.4 * K))
+        case stages.ClustersSpec():
+            return Size(net + classes**0.5 * head, classes**0.5 * head, frozen + head)
+        case stages.EnsembleSpec():
+            return Size(spec.members * net, Cost(), Cost())
+        case stages.ExpertsSpec():
+            passes = min(classes, spec.classes / spec.own_share)
+            return Size(
+                (1 + classes) * net, classes * bool(spec.fit.epochs) * net, net, passes=passes
+            )
+        case stages.GrowthSpec():
+            seen = spec.number / spec.increments
+            nets = 1 + math.sqrt(seen * classes)
+            depth = 1 + math.log2(nets) if isinstance(spec, stages.SplitSpec) else 2
+            return Size(nets * net, nets * net, net, passes=seen * depth)
+        case stages.StudentSpec():
+            teacher = sum(part_costs(spec.teacher, data.shape, classes), Cost())
+            return Size(net, net, net + 1 / 3 * teacher)
+    return Size(net, net, net)
 
 
 @dataclass(frozen=True)
@@ -16,31 +72,41 @@ class Work:
     stage: Stage
     data: DataInfo
 
+    @cached_property
+    def size(self) -> Size:
+        return size_of(self.stage.spec, self.data)
+
     @property
     def amount(self) -> float:
-        return self.stage.spec.fit.epochs * epoch_work(self.stage.spec, self.data)
+        spec, images = self.stage.spec, self.data.train_size
+        if isinstance(spec, stages.ForestSpec):
+            sorted_values = images * math.log2(images) * math.prod(self.data.shape) ** 0.5
+            return _FOREST_WORK * spec.trees * sorted_values
+        return spec.fit.epochs * epoch_work(spec, self.data)
 
     @property
     def bytes(self) -> float:
         """Of its weights."""
-        spec = self.stage.spec
-        branches = 0 if isinstance(spec, RootSpec) else spec.hierarchy.K
-        return 4 * network_cost(spec.backbone, self.data, branches).parameters
+        return _BYTES * self.size.stored.parameters
+
+    @property
+    def training_bytes(self) -> float:
+        """On the device: weights, momentum, and a step's gradients and activations."""
+        size, batch = self.size, min(self.stage.spec.fit.batch_size, self.data.train_size)
+        values = size.trained.parameters + size.step.parameters + 2 * batch * size.step.activations
+        return self.bytes + _BYTES * values
+
+    @property
+    def checkpoint_bytes(self) -> float:
+        """In the machine's own memory, while one is written."""
+        return 2 * _BYTES * self.size.trained.parameters
 
 
 def epoch_work(spec: StageSpec, data: DataInfo) -> float:
     """In multiply-adds of the forward pass. Only ratios of these are used."""
-    batch = min(spec.fit.batch_size, data.train_size)
-    steps = data.train_size // batch
-    one_net = network_cost(spec.backbone, data).multiply_adds
-    if isinstance(spec, RootSpec):
-        return steps * (batch * one_net + _HEAD_OVERHEAD)
-    active = expected_active(spec.hierarchy, data)
-    if isinstance(spec, BranchesSpec):
-        head = network_cost(spec.backbone, data, 1).multiply_adds - one_net
-        return steps * active * (batch * (head + (one_net - head) / 3) + _HEAD_OVERHEAD)
-    routed = network_cost(spec.backbone, data, spec.hierarchy.K if spec.dense else active)
-    return steps * (batch * routed.multiply_adds + (1 + spec.hierarchy.K) * _HEAD_OVERHEAD)
+    size, batch = size_of(spec, data), min(spec.fit.batch_size, data.train_size)
+    steps = size.passes * (data.train_size // batch)
+    return steps * (batch * size.step.multiply_adds + size.heads * _HEAD_OVERHEAD)
 
 
 def expected_active(hierarchy: HierarchySpec, data: DataInfo) -> float:

@@ -4,13 +4,12 @@ from html import escape
 
 import numpy as np
 import pandas as pd
-from safetensors.numpy import load
 
 from mnnstudy.analysis.details import MEMBER, NEAREST, Curves, Grouping, RunDetails
 from mnnstudy.analysis.formats import as_csv
 from mnnstudy.spec.text import printable, shortened
 from mnnstudy.store.records import RunRecord
-from mnnstudy.store.store import PREDICTIONS, Store
+from mnnstudy.store.store import Store
 from mnnstudy.tracking import names
 
 _CELL = 14  # pixels
@@ -22,8 +21,7 @@ _COLOURS = {MEMBER: "#a9d1ea", NEAREST: "#0072b2"}
 def run_files(store: Store, run: RunRecord, curves: Curves) -> dict[str, bytes]:
     files, grouping = {}, None
     if run.state == "finished" and (hierarchy := store.hierarchy(run.stages[-1])):
-        predictions = load((store.stage_folder(run.stages[-1]) / PREDICTIONS).read_bytes())
-        grouping = Grouping.of(hierarchy, predictions["val.active"].mean(axis=0).tolist())
+        grouping = Grouping.of(hierarchy, store.load(run.stages[-1]))
         files = {
             names.HIERARCHY_FILE: hierarchy.model_dump_json(exclude={"history"}),
             names.HISTORY_FILE: hierarchy.model_dump_json(

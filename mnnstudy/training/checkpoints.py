@@ -35,13 +35,15 @@ class Checkpoints:
         self._writer.shutdown()
 
     def restore(self) -> CheckpointRecord:
-        """Load the checkpoint into the state. Without a whole one, the stage starts afresh."""
+        """Load the checkpoint into the state. Without one that fits, the stage starts afresh."""
         with ExitStack() as stack:
             try:
                 file = stack.enter_context(
                     safe_open(stack.enter_context(fetched(self._path)), "pt")
                 )
             except (FileNotFoundError, SafetensorError):
+                return CheckpointRecord()
+            if set(file.keys()) != self._state.keys():
                 return CheckpointRecord()
             for name, tensor in self._state.items():
                 tensor.copy_(file.get_tensor(name))

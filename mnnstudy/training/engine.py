@@ -1,7 +1,7 @@
 """Where and how a step runs. On a GPU: bf16, a stream for each branch, and one CUDA graph."""
 
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from functools import cache
 from typing import TypeVar
 
@@ -36,6 +36,14 @@ class Engine:
         # Casts cached from one step would go stale in a captured graph.
         enabled = self.precision == "bf16"
         return torch.autocast(self.device.type, torch.bfloat16, enabled, cache_enabled=False)
+
+    @contextmanager
+    def seeded(self, seed: int) -> Iterator[None]:
+        """For dropout, which draws from the device's own generator. The caller's stream is kept."""
+        on_gpu = self.device.type == "cuda"
+        with torch.random.fork_rng(devices=[self.device] * on_gpu):
+            (torch.cuda.manual_seed if on_gpu else torch.default_generator.manual_seed)(seed)
+            yield
 
     def fan_out(self, modules: Iterable[nn.Module], inputs: Sequence[Tensor]) -> list[Tensor]:
         """Each module's output for its own input."""

@@ -12,7 +12,7 @@ from mnnstudy.spec.stages import Fit
 from mnnstudy.training.engine import Engine
 from mnnstudy.training.optimizers import SGD
 from mnnstudy.training.schedules import SCHEDULES
-from mnnstudy.training.seeds import generator
+from mnnstudy.training.seeds import derive_seed, generator
 
 
 class DivergedError(Exception):
@@ -32,11 +32,21 @@ class Task(ABC):
     def batch_size(self) -> int:
         return min(self.fit.batch_size, len(self.train))
 
+    def batched(self, images: Tensor, random: torch.Generator) -> Tensor:
+        """These image numbers shuffled, with a row for each step. The odd few sit it out."""
+        size = min(self.batch_size, len(images))
+        shuffled = images[torch.randperm(len(images), generator=random)]
+        return shuffled[: len(images) // size * size].view(-1, size)
+
     def order(self, random: torch.Generator) -> Tensor:
-        """A row of image numbers for each step of an epoch. The odd few images sit it out."""
-        steps = len(self.train) // self.batch_size
-        shuffled = torch.randperm(len(self.train), generator=random)
-        return shuffled[: steps * self.batch_size].view(steps, self.batch_size)
+        return self.batched(torch.arange(len(self.train)), random)
+
+    def passes(self, random: torch.Generator) -> list[Tensor]:
+        """An epoch's orders. There are several where networks take turns."""
+        return [self.order(random)]
+
+    def begin_pass(self, place: int) -> None:  # noqa: B027
+        """Make `step` and `optimizer` those of this pass."""
 
     @abstractmethod
     def begin_epoch(self, epoch: int) -> Hashable:
@@ -75,8 +85,8 @@ class Stepper:
         self._inputs[1].copy_(labels)
         self._step()
 
-    def take_totals(self) -> list[float]:
-        totals = self._totals.tolist()
+    def take_totals(self) -> Tensor:
+        totals = self._totals.to("cpu", torch.float64)
         self._totals.zero_()
         return totals
 
@@ -88,16 +98,22 @@ def train(task: Task, seed: int, epochs_done: int = 0) -> Iterator[dict[str, flo
     captured: Hashable = None
     for epoch in range(epochs_done, fit.epochs):
         random = generator(seed, task.name, epoch)
-        order = task.order(random)
-        if (baked_in := task.begin_epoch(epoch)) != captured:
-            stepper, captured = None, baked_in
-        for step, batch in enumerate(task.train.augmented(order, fit.augment, fit.cutout, random)):
-            lr = fit.lr * SCHEDULES[fit.schedule]((epoch + (step + 0.5) / len(order)) / fit.epochs)
-            task.optimizer.lr.fill_(lr)
-            stepper = stepper or Stepper(task, *batch)
-            stepper(*batch)
-        assert stepper is not None
-        loss, accuracy = (total / len(order) for total in stepper.take_totals())
+        orders, baked_in = task.passes(random), task.begin_epoch(epoch)
+        means, steps, lr = torch.zeros(2, dtype=torch.float64), sum(map(len, orders)), 0.0
+        with task.engine.seeded(derive_seed(seed, task.name, epoch, "dropout")):
+            for place, order in enumerate(orders):
+                task.begin_pass(place)
+                if (baked_in, place) != captured:
+                    stepper, captured = None, (baked_in, place)
+                batches = task.train.augmented(order, fit.augment, fit.cutout, random)
+                for step, batch in enumerate(batches):
+                    done = (epoch + (step + 0.5) / len(order)) / fit.epochs
+                    task.optimizer.lr.fill_(lr := fit.lr * SCHEDULES[fit.schedule](done))
+                    stepper = stepper or Stepper(task, *batch)
+                    stepper(*batch)
+                assert stepper is not None
+                means += stepper.take_totals() / steps
+        loss, accuracy = means.tolist()
         require_finite({"loss": loss})
         yield require_finite(
             {"loss": loss, "train_accuracy": accuracy, "lr": lr} | task.end_epoch(epoch)

@@ -1,6 +1,6 @@
 import pytest
 
-from mnnstudy.cluster.allocation import allocate
+from mnnstudy.cluster.allocation import Node, allocate, share_out
 from mnnstudy.cluster.gpus import Gpus
 from mnnstudy.errors import UserError
 from mnnstudy.spec.study import Resources
@@ -45,3 +45,26 @@ def test_more_than_the_machine_has_is_refused(machine, asked):
     machine(4)
     with pytest.raises(UserError, match="resources"):
         allocate(Resources(**asked), 1)
+
+
+HEAD, CPU, GPU = Node(0, 0, 8e9), Node(16, 0, 1e12), Node(48, 4, 1e12)
+
+
+@pytest.mark.parametrize(
+    ("nodes", "asked", "runs", "expected"),
+    [
+        ([HEAD, CPU, Node(6, 0, 1e12)], {}, 100, (1, 0, 22)),
+        ([HEAD, CPU, CPU], {}, 3, (8, 0, 3)),  # not 10, of which a node would hold one
+        ([HEAD, CPU, GPU, Node(8, 2, 1e12)], {}, 100, (4, 1, 6)),
+        ([HEAD, GPU], {"gpus": 0.3}, 100, (4, 0.3, 12)),
+        ([HEAD, CPU, GPU], {"cpus": 20}, 100, (20, 1, 2)),
+        ([HEAD, CPU, GPU], {"gpus": 0}, 100, (1, 0, 64)),
+    ],
+)
+def test_runs_are_fitted_to_a_cluster(nodes, asked, runs, expected):
+    assert share_out(Resources(**asked), runs, nodes) == expected
+
+
+def test_a_request_that_no_one_node_can_meet_is_refused():
+    with pytest.raises(UserError, match="1 with 0 cores and 0 GPUs, 2 with 16 cores and 0 GPUs"):
+        share_out(Resources(cpus=20), 1, [HEAD, CPU, CPU])

@@ -3,7 +3,9 @@ import json
 import pytest
 
 import mnnstudy
+from mnnstudy.cluster.allocation import Node
 from mnnstudy.spec.bundled import STUDIES
+from mnnstudy.spec.methods import METHODS
 from tests.stages import run_in_process
 from tests.support import TINY_BASE, cli, write_study
 
@@ -23,6 +25,37 @@ def test_the_sensitivity_study_is_planned_without_its_data(tmp_path, overrides, 
 def test_every_bundled_study_is_valid(tmp_path, name):
     plan = mnnstudy.plan(name, store=tmp_path, estimate=False)
     assert plan.stages_unshared >= plan.stages >= plan.runs > 1
+
+
+def test_what_cannot_fit_in_memory_is_refused_with_its_size(tmp_path, monkeypatch):
+    monkeypatch.setattr("mnnstudy.cluster.allocation.this_machine", lambda: Node(8, 0, 16e9))
+    file = write_study(tmp_path, "base: {dataset: cifar100, method: smnn}\nseeds: 8")
+    message = r"experts stage, with 1,492 million parameters .* needs about 24.\d GB .* is 16.0 GB"
+    for command in (mnnstudy.plan, mnnstudy.run):
+        with pytest.raises(mnnstudy.UserError, match=message):
+            command(file, store=tmp_path / "store")
+    with pytest.raises(mnnstudy.UserError, match=message):
+        mnnstudy.train("dataset=cifar100", "method=smnn", store=tmp_path / "store")
+    fewer = mnnstudy.plan(
+        file, "base.dataset=cifar10", "resources.cpus=1", store=tmp_path, estimate=False
+    )
+    assert fewer.slots == 5  # of 8, at 2.7 GB each
+
+
+def test_methods_share_the_stages_that_they_have_in_common(tmp_path):
+    plan = mnnstudy.plan("cifar100-methods", "seeds=1", store=tmp_path, estimate=False)
+    assert plan.stages_by_name["root"] == 2  # MNN-CH's short one, and one for four other methods
+    assert plan.stages_by_name["split"] == plan.stages_by_name["member"] == 10
+    assert mnnstudy.plan("cifar100-readings", store=tmp_path, estimate=False).trials == 8
+
+
+def test_every_method_has_a_time(store, tmp_path):
+    file = write_study(
+        tmp_path,
+        f"base: {{dataset: digits, backbone: small, teacher: small}}\n"
+        f"grid: {{method: [{', '.join(METHODS)}]}}",
+    )
+    assert mnnstudy.plan(file, store=store.root).seconds > 30
 
 
 def test_earlier_stages_count_as_done_and_give_the_times(store, tmp_path, monkeypatch):

@@ -1,0 +1,38 @@
+"""An ensemble of whole networks. Each member is a stage, so they train side by side."""
+
+import torch
+from torch import Tensor
+
+from mnnstudy.methods.root import RootTask
+from mnnstudy.methods.task import Context, UntrainedTask, Weights
+from mnnstudy.models.committees import EnsembleNetwork
+from mnnstudy.models.network import FlatNetwork
+from mnnstudy.spec.datasets import DataInfo
+from mnnstudy.spec.stages import EnsembleSpec, MemberSpec, RootSpec
+from mnnstudy.training.seeds import generator
+
+
+class MemberTask(RootTask):
+    def __init__(self, spec: MemberSpec, context: Context) -> None:
+        super().__init__(RootSpec(spec.backbone, spec.fit, 0.0), context, spec.name)
+        self.name = spec.name
+        count, random = len(self.train), generator(context.seed, spec.name, "bootstrap")
+        self.images = (
+            torch.randint(count, (count,), generator=random)
+            if spec.bootstrap
+            else torch.arange(count)
+        )
+
+    def order(self, random: torch.Generator) -> Tensor:
+        return self.batched(self.images, random)
+
+
+class EnsembleTask(UntrainedTask):
+    def __init__(self, spec: EnsembleSpec, context: Context) -> None:
+        super().__init__(spec, context)
+        members = [context.parent_flat(spec.backbone, place) for place in range(spec.members)]
+        self.network = self.engine.place(EnsembleNetwork(members))
+
+    @staticmethod
+    def blank(spec: EnsembleSpec, data: DataInfo, weights: Weights) -> EnsembleNetwork:
+        return EnsembleNetwork([FlatNetwork(spec.backbone, data) for _ in range(spec.members)])

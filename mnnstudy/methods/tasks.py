@@ -1,0 +1,50 @@
+"""The task that trains each kind of stage."""
+
+from typing import Any
+
+from mnnstudy.methods import (
+    branches,
+    distilled,
+    ensemble,
+    forest,
+    growth,
+    joint,
+    root,
+    sef,
+    smnn,
+    specialists,
+    vt_cnn,
+)
+from mnnstudy.methods.task import Context, StageTask, Weights
+from mnnstudy.models.network import Network
+from mnnstudy.spec.datasets import DataInfo
+from mnnstudy.spec.stages import StageSpec
+
+TASKS: dict[str, Any] = {
+    "root": root.RootTask,
+    "branches": branches.BranchesTask,
+    "joint": joint.JointTask,
+    "member": ensemble.MemberTask,
+    "ensemble": ensemble.EnsembleTask,
+    "fine": specialists.SpecialiseTask,
+    "tune": specialists.TuneTask,
+    "clusters": specialists.SpecialiseTask,
+    "split": growth.SplitTask,
+    "attach": growth.AttachTask,
+    "sef": sef.SefTask,
+    "levels": vt_cnn.LevelsTask,
+    "experts": smnn.ExpertsTask,
+    "student": distilled.StudentTask,
+    "forest": forest.ForestTask,
+}
+
+
+def new_task(spec: StageSpec, context: Context) -> StageTask:
+    return TASKS[spec.kind](spec, context)
+
+
+def restore(spec: StageSpec, data: DataInfo, weights: Weights) -> Network:
+    """The network that a finished stage left."""
+    network: Network = TASKS[spec.kind].blank(spec, data, weights)
+    network.load_state_dict(weights)
+    return network

@@ -1,0 +1,16 @@
+# The CIFAR-100 column of the paper's Table 1. The base is MNN-CH.
+#   mnnstudy results cifar100-methods --table methods
+base:
+  dataset: cifar100
+  backbone: vgg16
+seeds: 3
+
+arms:
+  vgg16: {method: flat}
+  error-driven: {method: error-driven}
+  tree-cnn: {method: tree-cnn}
+  hcvi: {method: hcvi}
+  vt-cnn: {method: vt-cnn}
+  sef: {method: sef}
+  ensemble: {method: ensemble}
+  hd-cnn: {method: hd-cnn}

@@ -1,0 +1,16 @@
+# The MNIST column of the paper's Table 1. The base is MNN-CH.
+#   mnnstudy results mnist-methods --table methods
+base:
+  dataset: mnist
+  backbone: vgg16
+seeds: 3
+
+arms:
+  vgg16: {method: flat}
+  error-driven: {method: error-driven}
+  tree-cnn: {method: tree-cnn}
+  hcvi: {method: hcvi}
+  vt-cnn: {method: vt-cnn}
+  sef: {method: sef}
+  ensemble: {method: ensemble}
+  hd-cnn: {method: hd-cnn}
