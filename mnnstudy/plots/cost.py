@@ -4,9 +4,10 @@ from mnnstudy.analysis.display import readable
 from mnnstudy.analysis.tables import cost_table
 from mnnstudy.analysis.trials import TrialSummary, contenders, pareto_front, summaries
 from mnnstudy.plots.panel import Figure, Panel, Source, Table, Trace
-from mnnstudy.plots.style import BLUE, ORANGE, titled
+from mnnstudy.plots.style import BLUE, LABEL_LENGTH, ORANGE, plain, titled
 from mnnstudy.spec.metrics import METRICS
 
+_MAX_NAMED = 6
 _COSTS = ("gflops", "active_branches")
 
 
@@ -42,7 +43,10 @@ def _front(source: Source, trials: list[TrialSummary], quality: str, cost: str) 
         trace(front)
         | {
             "name": "Pareto front",
-            "mode": "lines+markers",
+            "mode": "lines+markers" + "+text" * (len(front) <= _MAX_NAMED),
+            "text": [plain(each.label.partition(":")[0], LABEL_LENGTH) for each in front],
+            "textposition": "top right",
+            "cliponaxis": False,
             "line": {"shape": "hv", "color": ORANGE},
         }
         | {"marker": {"symbol": "diamond", "size": 10}},

@@ -37,7 +37,13 @@ def effects_panel(source: Source) -> Panel | None:
         return None
     full = effects_table(source.view, source.view.objectives[0])
     full = full[full["design"] == "sensitivity"]
-    table = Table(readable(full, "effects"), full)
+    trials = {role.label: role.trial for role in source.view.roles}
+    runs = {each.id: each.runs for each in summaries(source.view) if not each.is_confirmation}
+    table = Table(
+        readable(full, "effects"),
+        full,
+        [source.link(runs[trials[label]]) for label in full["trial"]],
+    )
     return Panel("Differences from base", _CAPTION, figures=figures, table=table)
 
 

@@ -79,15 +79,16 @@ def _routing(card: Card, found: "Reasoning") -> Figure:
     names = [plain(name, 16) for name in card.branches]
     layout: dict[str, Any] = {
         "xaxis": titled(
-            "branch; dark ones answered", tickvals=list(range(len(names))), ticktext=names
+            "branch; dark ones answered" + ", and the line is the threshold" * bool(card.threshold),
+            tickvals=list(range(len(names))),
+            ticktext=names,
         ),
         "yaxis": titled("the root's belief", tickformat=".0%"),
     }
     if card.threshold:
-        label = {"text": "threshold", "textposition": "end", "font": {"color": ORANGE}}
         line = {"type": "line", "line": {"color": ORANGE, "dash": "dash", "width": 1.5}}
         across = {"xref": "paper", "x0": 0, "x1": 1, "y0": card.threshold, "y1": card.threshold}
-        layout["shapes"] = [line | across | {"label": label | {"yanchor": "bottom"}}]
+        layout["shapes"] = [line | across]
     return Figure("routing", [bars], layout, height=200, min_width=20 * len(names))
 
 
