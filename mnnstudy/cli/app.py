@@ -143,9 +143,12 @@ def dashboard(
 ) -> None:
     """Write the dashboard: one HTML page that works offline."""
     from mnnstudy.store.store import Store
-    from mnnstudy.study.report import Dashboard
+    from mnnstudy.study.report import Dashboard, logged_names
 
-    page = Dashboard(studies or (), Store.open(store), output, layout, taxonomy, mlflow_url)
+    opened = Store.open(store)
+    page = Dashboard(
+        opened, logged_names(opened, studies or ()), output, layout, taxonomy, mlflow_url
+    )
     if not watch:
         page.write()
     typer.echo(page.path)
@@ -166,8 +169,13 @@ def ui(
     if not opened.study_names():
         raise UserError(f"{opened.root} holds no study. Run one first, or check --store.")
     require_free(port)
+    if not (found := addresses(opened, port)):
+        raise UserError(
+            "The store's own MLflow database holds no study. If they were logged to a server, open"
+            " that. Or run a study again without MLFLOW_TRACKING_URI, which trains nothing."
+        )
     typer.echo("The MLflow UI will be up in a few seconds.", err=True)
-    for name, address in addresses(opened, port).items():
+    for name, address in found.items():
         typer.echo(f"{printable(name)}: {address}")
     typer.echo(f"Ctrl-C stops it. Its log is {log_of(opened)}", err=True)
     become_server(opened, port)

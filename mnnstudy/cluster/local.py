@@ -19,7 +19,7 @@ from mnnstudy.cluster.gpus import find_gpus
 from mnnstudy.cluster.node import CLUSTER_CONFIGURATION, PRIVATE_ENVIRONMENT
 from mnnstudy.cluster.nodes import keeping_sigterm, reread_token
 from mnnstudy.errors import UserError
-from mnnstudy.store.store import cache_folder
+from mnnstudy.store.places import cache_folder
 
 _ENVIRONMENT = {
     **PRIVATE_ENVIRONMENT,

@@ -70,7 +70,9 @@ class _Descent(nn.Module):
         if not self.below or not len(images):
             return images.new_ones(len(images), self._leaves)
         assert self.net is not None
-        belief_BN = only(self.net(images).float(), self.outputs).softmax(dim=1)
+        # The number of images keeps changing, and cuDNN would tune itself anew for each.
+        with torch.backends.cudnn.flags(enabled=True, benchmark=False):
+            belief_BN = only(self.net(images).float(), self.outputs).softmax(dim=1)
         chosen_B = (belief_BN[:, None] * self.members).sum(dim=2).argmax(dim=1)
         columns = []
         for child, descent in enumerate(self.below):

@@ -3,6 +3,7 @@
 import base64
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -39,6 +40,12 @@ def render(page: Page) -> str:
     return templates.get_template("page.html").render(
         page=page, look=look, plotly=get_plotlyjs(), text_columns=TEXT_COLUMNS
     )
+
+
+def save(page: Page, path: Path) -> None:
+    text = render(page)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text, encoding="utf-8")
 
 
 def _json(value: object) -> Markup:

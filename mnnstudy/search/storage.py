@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from mnnstudy.errors import UnreachableError, missing_extra
 from mnnstudy.privacy import without_secrets
 from mnnstudy.store.bucket import BucketPath
-from mnnstudy.store.store import StudyFolder
+from mnnstudy.store.study_folder import StudyFolder
 
 if TYPE_CHECKING:
     from optuna.storages import BaseStorage

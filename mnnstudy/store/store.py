@@ -4,32 +4,25 @@ import json
 import os
 import shutil
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Self, TypeVar
+from typing import Self
 
 from filelock import FileLock
-from pydantic import ValidationError
-from safetensors import SafetensorError, safe_open
+from safetensors import SafetensorError
 
 from mnnstudy.errors import UserError
 from mnnstudy.spec.datasets import DATA_INFO, DATA_LOCK
 from mnnstudy.spec.digest import digest
-from mnnstudy.store.bucket import REQUESTS_AT_ONCE, SCHEME, BucketPath
-from mnnstudy.store.claims import Confirm, TakenError, claim, is_claimed
+from mnnstudy.store.bucket import BucketPath
+from mnnstudy.store.claims import TakenError, claim
 from mnnstudy.store.files import Location, new_folder, write_text
-from mnnstudy.store.records import (
-    CheckpointRecord,
-    HierarchyRecord,
-    Record,
-    RunRecord,
-    StageRecord,
-    StudyRecord,
-)
+from mnnstudy.store.places import cache_folder, root_of
+from mnnstudy.store.reading import read_metadata, read_record, read_records
+from mnnstudy.store.records import CheckpointRecord, HierarchyRecord, StageRecord
+from mnnstudy.store.study_folder import STUDY_MANIFEST, StudyFolder
 
 FORMAT = 1
 DEFAULT_FOLDER = "mnnstudy-store"
@@ -40,26 +33,6 @@ PREDICTIONS = "predictions.safetensors"
 HIERARCHY = "hierarchy.json"
 CHECKPOINT_RECORD = "record"  # its name in the checkpoint's header
 
-R = TypeVar("R", bound=Record)
-
-
-def cache_folder() -> Path:
-    """Where this machine keeps what it needs of stores that are in buckets."""
-    usual = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "mnnstudy")
-    return Path(os.environ.get("MNNSTUDY_CACHE") or usual).expanduser().resolve()
-
-
-def _root(place: str) -> Location:
-    if place.startswith(SCHEME) and "@" not in place:
-        return BucketPath.of(place)
-    if "://" in place:
-        raise UserError(
-            "A store is a folder or s3://BUCKET/FOLDER, with any keys in AWS_ variables."
-        )
-    if (root := Path(place).expanduser().resolve()).is_file():
-        raise UserError(f"{place} is a file. A store is a folder.")
-    return root
-
 
 @dataclass(frozen=True)
 class Store:
@@ -68,7 +41,7 @@ class Store:
     @classmethod
     def open(cls, path: str | Path | None = None) -> Self:
         """The store at `path`, `MNNSTUDY_STORE` or the default place. It need not exist yet."""
-        store = cls(_root(str(path or os.environ.get("MNNSTUDY_STORE") or DEFAULT_FOLDER)))
+        store = cls(root_of(str(path or os.environ.get("MNNSTUDY_STORE") or DEFAULT_FOLDER)))
         if store.exists() and (found := json.loads(store._marker.read_bytes())["format"]) > FORMAT:
             raise UserError(
                 f"{store.root} has store format {found}, and this version reads up to {FORMAT}."
@@ -147,7 +120,7 @@ class Store:
         return self.root / "stages" / key
 
     def stage(self, key: str) -> StageRecord | None:
-        return _read(StageRecord, self.stage_folder(key) / MANIFEST)
+        return read_record(StageRecord, self.stage_folder(key) / MANIFEST)
 
     @contextmanager
     def new_stage(self, key: str) -> Iterator[Path]:
@@ -176,7 +149,7 @@ class Store:
     def recent_stages(self, count: int) -> list[StageRecord]:
         paths: list[Location] = list(self.root.glob(f"stages/[!.]*/{MANIFEST}"))
         paths.sort(key=lambda path: path.stat().st_mtime)
-        return _read_all(StageRecord, paths[-count:])
+        return read_records(StageRecord, paths[-count:])
 
     def weights(self, key: str) -> Location:
         return self.stage_folder(key) / WEIGHTS
@@ -190,7 +163,7 @@ class Store:
     def checkpoint_record(self, key: str) -> CheckpointRecord | None:
         """None if the stage has no checkpoint, or one that was cut short."""
         try:
-            metadata = _metadata(self.checkpoint(key))
+            metadata = read_metadata(self.checkpoint(key))
         except (FileNotFoundError, SafetensorError, json.JSONDecodeError):
             return None
         return CheckpointRecord.model_validate_json(metadata[CHECKPOINT_RECORD])
@@ -203,102 +176,10 @@ class Store:
         return list(active.mean(axis=0).tolist())
 
     def hierarchy(self, key: str) -> HierarchyRecord | None:
-        return _read(HierarchyRecord, self.stage_folder(key) / HIERARCHY)
+        return read_record(HierarchyRecord, self.stage_folder(key) / HIERARCHY)
 
-    def study(self, name: str) -> "StudyFolder":
+    def study(self, name: str) -> StudyFolder:
         return StudyFolder(self.root / "studies" / name, self.local / "studies" / name)
 
     def study_names(self) -> list[str]:
-        return sorted(path.parent.name for path in self.root.glob(f"studies/*/{MANIFEST}"))
-
-
-@dataclass(frozen=True)
-class StudyFolder:
-    path: Location
-    local: Path  # the same, unless the store is a bucket
-
-    @property
-    def journal(self) -> Location:
-        return self.path / "optuna.journal"
-
-    @property
-    def dashboard(self) -> Path:
-        return self.local / "dashboard.html"
-
-    @property
-    def log(self) -> Path:
-        return self.local / "study.log"
-
-    @property
-    def kept_log(self) -> Location:
-        """In a bucket, a copy from when the last command ended."""
-        return self.path / self.log.name
-
-    @property
-    def token(self) -> Location:
-        """A cluster's nodes look for this, to show that they share the store."""
-        return self.path / "token"
-
-    def submission(self, ticket: str) -> Location:
-        return self.path / f"submitted-{ticket}.json"
-
-    def manifest(self) -> StudyRecord | None:
-        return _read(StudyRecord, self.path / MANIFEST)
-
-    def save_manifest(self, study: StudyRecord) -> None:
-        write_text(self.path / MANIFEST, study.model_dump_json(indent=1))
-
-    def runs(self) -> list[RunRecord]:
-        paths: list[Location] = list(self.path.glob("runs/*.json"))
-        return _read_all(RunRecord, sorted(paths, key=str))
-
-    def save_run(self, run: RunRecord) -> None:
-        write_text(self._run_path(run), run.model_dump_json(indent=1))
-
-    def delete_run(self, run: RunRecord) -> None:
-        self._run_path(run).unlink()
-
-    @contextmanager
-    def claim(self) -> Iterator[Confirm]:
-        """Be the study's one driver. The claim ends with the process, however that ends."""
-        self.local.mkdir(parents=True, exist_ok=True)
-        try:
-            with claim(self.path / "claim.lock") as confirm:
-                yield confirm
-        except TakenError:
-            raise UserError(
-                f"The study '{self.path.name}' is running in another process."
-                " Wait for it, or stop it first."
-            ) from None
-
-    def is_claimed(self) -> bool:
-        return is_claimed(self.path / "claim.lock")
-
-    def _run_path(self, run: RunRecord) -> Location:
-        return self.path / "runs" / f"{run.id}.json"
-
-
-def _metadata(path: Location) -> dict[str, str]:
-    """Of a safetensors file, which begins with its header's length and then the header."""
-    if isinstance(path, BucketPath):
-        header = path.read_range(8, int.from_bytes(path.read_range(0, 8), "little"))
-        return dict(
-            json.JSONDecoder().raw_decode(header.decode(errors="replace"))[0]["__metadata__"]
-        )
-    with safe_open(path, "numpy") as file:
-        return dict(file.metadata())
-
-
-def _read_all(kind: type[R], paths: list[Location]) -> list[R]:
-    with ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
-        each = pool.map if paths and isinstance(paths[0], BucketPath) else map
-        return [record for record in each(partial(_read, kind), paths) if record]
-
-
-def _read(kind: type[R], path: Location) -> R | None:
-    try:
-        return kind.model_validate_json(path.read_bytes())
-    except FileNotFoundError:
-        return None
-    except ValidationError:
-        raise UserError(f"{path} is damaged. Restore it from a backup.") from None
+        return sorted(path.parent.name for path in self.root.glob(f"studies/*/{STUDY_MANIFEST}"))

@@ -8,7 +8,8 @@ from mnnstudy.spec.recipes import Recipes, with_new_methods
 from mnnstudy.spec.space import kind_of
 from mnnstudy.spec.study import StudySpec
 from mnnstudy.store.records import Role, RunRecord, StudyRecord
-from mnnstudy.store.store import Store, StudyFolder
+from mnnstudy.store.store import Store
+from mnnstudy.store.study_folder import StudyFolder
 from mnnstudy.study.conflicts import conflicts
 from mnnstudy.study.sources import Known, Sources
 

@@ -13,8 +13,7 @@ from mnnstudy.inference.inputs import find_inputs, read_inputs
 from mnnstudy.inference.landscape import landscape as losses_along
 from mnnstudy.models.cost import cost_metrics
 from mnnstudy.plots.explanation import explanation_page
-from mnnstudy.plots.page import render
-from mnnstudy.store.files import write_text
+from mnnstudy.plots.page import save
 from mnnstudy.store.store import Store
 from mnnstudy.study.locate import StudyRef
 from mnnstudy.study.models import find_model
@@ -72,5 +71,5 @@ def explain(
         costs=pd.DataFrame(costs),
     )
     cards = {name: model.card for name, model in models.items()}
-    write_text(found.page, render(explanation_page(cards, reasonings, found.losses, found.costs)))
+    save(explanation_page(cards, reasonings, found.losses, found.costs), found.page)
     return found

@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from mnnstudy.errors import UnreachableError
 from mnnstudy.privacy import without_secrets
 from mnnstudy.store.bucket import BucketPath
-from mnnstudy.store.store import StudyFolder
+from mnnstudy.store.study_folder import StudyFolder
 
 _LOGGERS = ("mnnstudy", "ray", "ray.tune", "mlflow", "alembic", "optuna", "urllib3", "botocore")
 

@@ -42,7 +42,7 @@ def submit(
         raise UserError(f"The study '{name}' is running as {job}. Wait for it, or stop it first.")
     opened.create()
     for dataset in definition.designs.datasets:
-        definition.sources.provide(dataset, download=False)  # the head can download for itself
+        definition.sources.provide(dataset)
     variables = [each for each in SERVICE_VARIABLES if os.environ.get(each)]
     submission = Submission(
         spec=definition.spec, known=definition.sources.known, variables=variables

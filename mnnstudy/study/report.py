@@ -12,7 +12,7 @@ from mlflow.exceptions import MlflowException
 from mnnstudy.errors import UnreachableError, UserError
 from mnnstudy.plots.dashboard import dashboard_page
 from mnnstudy.plots.layout import read_layout
-from mnnstudy.plots.page import Page, render
+from mnnstudy.plots.page import Page, render, save
 from mnnstudy.plots.panel import Source
 from mnnstudy.privacy import without_secrets
 from mnnstudy.spec.digest import digest
@@ -40,8 +40,8 @@ def _reading() -> Iterator[None]:
 class Dashboard:
     def __init__(
         self,
-        studies: Sequence[StudyRef],
         store: Store,
+        studies: Sequence[str],
         output: str | Path | None = None,
         layout: str | Path = "default",
         taxonomy: str | Path | None = None,
@@ -52,23 +52,24 @@ class Dashboard:
         self._mlflow_url = (mlflow_url or ui_address()).rstrip("/")
         if not self._mlflow_url.startswith(("http://", "https://")):
             raise UserError("The MLflow UI's address should begin with http:// or https://.")
-        if not server_uri():  # before a database is made where there is no store
-            Catalogue.of(store).names(studies)
         with _reading():
             self.client = connect(store)
-            found = Catalogue("MLflow", logged_studies(self.client)).names(studies)
-            self.readers = [StudyReader(self.client, name) for name in found]
-        self.path = Path(output).expanduser().resolve() if output else _usual_path(store, found)
+            self.readers = [StudyReader(self.client, name) for name in studies]
+        self.path = Path(output).expanduser().resolve() if output else _usual_path(store, studies)
 
     @property
     def version(self) -> str:
         return digest([reader.version for reader in self.readers], self._mlflow_url)
 
     def write(self) -> None:
-        write_text(self.path, render(self._page()))
+        save(self._page(), self.path)
 
     def watch(self, note: Callable[[str], None]) -> None:
         """Write the page whenever MLflow changes, until interrupted. An open page follows."""
+        if self.path.exists() and not self.path.is_file():
+            raise UserError(
+                f"--watch replaces its page again and again, and {self.path} is no file."
+            )
         signal = self.path.with_name(f"{self.path.name}.version.js")
         page = written = None
         try:
@@ -104,6 +105,14 @@ class Dashboard:
         return dashboard_page(sources, self._layout, self._mlflow_url)
 
 
+def logged_names(store: Store, studies: Sequence[StudyRef]) -> list[str]:
+    """On a server, a study need not be in any store here."""
+    if not server_uri():
+        return Catalogue.of(store).names(studies)
+    with _reading():
+        return Catalogue("MLflow", logged_studies(connect(store))).names(studies)
+
+
 def dashboard(
     *studies: StudyRef,
     output: str | Path | None = None,
@@ -117,14 +126,15 @@ def dashboard(
     `layout` is a layout file or a bundled one's name, `taxonomy` a file of groups to compare the
     hierarchies with, and `mlflow_url` where the page's links lead.
     """
-    page = Dashboard(studies, Store.open(store), output, layout, taxonomy, mlflow_url)
+    opened = Store.open(store)
+    page = Dashboard(opened, logged_names(opened, studies), output, layout, taxonomy, mlflow_url)
     page.write()
     return page.path
 
 
 def publish_dashboard(store: Store, name: str) -> Path:
     """For the study's driver: bring its dashboard up to date, here and in its summary run."""
-    page = Dashboard([name], store)
+    page = Dashboard(store, [name])
     with _reading():
         summary = Summary(page.client, page.readers[0].experiment)
         if not (page.path.exists() and summary.holds(names.DASHBOARD_FILE, page.version)):

@@ -34,14 +34,13 @@ class Sources:
             self.known.texts[str(path)] = read_text(path)
         return self.known.texts[str(path)]
 
-    def provide(self, source: str, download: bool = True) -> None:
+    def provide(self, source: str) -> None:
         """Put the decoded data in the store, where every node finds it."""
         fingerprint = self.describe(source).fingerprint
         if self._store.holds_data(fingerprint):
             return
-        if source in NAMED_DATASETS and download:
+        if source in NAMED_DATASETS:
             self._cache.prepare(source)
-        if self._cache.holds(fingerprint):
-            self._store.share_data(fingerprint)
-        elif download:
+        if not self._cache.holds(fingerprint):
             raise UserError(f"The store has lost the data of {source}. Submit the study again.")
+        self._store.share_data(fingerprint)

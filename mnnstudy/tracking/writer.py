@@ -2,7 +2,6 @@
 
 import json
 import time
-from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import PurePath
@@ -11,19 +10,17 @@ from mlflow import MlflowClient
 from mlflow.entities import Dataset, DatasetInput, Metric, Param, Run, RunTag
 from mlflow.utils.validation import MAX_METRICS_PER_BATCH
 
-from mnnstudy.analysis.details import Curves
 from mnnstudy.analysis.view import arm_of, run_name, trial_label
 from mnnstudy.data.cache import DataCache
 from mnnstudy.data.pictures import class_sheet
 from mnnstudy.spec.digest import digest
-from mnnstudy.spec.metrics import CURVES
 from mnnstudy.spec.text import printable
-from mnnstudy.store.records import Epoch, Role, RunRecord, StudyRecord
-from mnnstudy.store.stage import stage_name
+from mnnstudy.store.records import Role, RunRecord, StudyRecord
 from mnnstudy.store.store import Store
 from mnnstudy.tracking import names
 from mnnstudy.tracking.artifacts import run_files
 from mnnstudy.tracking.client import artifact_location, connect
+from mnnstudy.tracking.progress import Progress
 from mnnstudy.tracking.reader import all_runs
 from mnnstudy.tracking.summary import Summary, log_files
 
@@ -51,38 +48,6 @@ class _Known:
     tags: dict[str, str]
     unread_metrics: list[str]  # logged before this writer; which steps they have is not yet known
     points: set[tuple[str, int]]
-
-
-@dataclass(frozen=True)
-class _Progress:
-    """What the store holds of a run's training."""
-
-    epochs: dict[str, list[Epoch]]  # by the stage's name
-    machines: dict[str, str]  # as tags
-
-    def points(self) -> Iterator[Metric]:
-        done = 0
-        for stage, epochs in self.epochs.items():
-            for epoch in epochs:
-                when, values = round(1000 * epoch.time), epoch.metrics
-                for name, value in values.items():
-                    yield Metric(f"{stage}/{name}", value, when, epoch.number)
-                # Methods have different stages, and these let MLflow draw them on one chart.
-                for name in ("val_accuracy", "val_loss"):
-                    key = f"{names.WHOLE_RUN}/{name}"
-                    yield Metric(key, values[name], when, done + epoch.number)
-            done += len(epochs)
-
-    def curves(self) -> Curves:
-        return {
-            stage: {
-                name: [epoch.metrics[name] for epoch in epochs]
-                for name in CURVES
-                if name in epochs[0].metrics
-            }
-            for stage, epochs in self.epochs.items()
-            if epochs
-        }
 
 
 class Writer:
@@ -118,7 +83,7 @@ class Writer:
         written = digest(tags, run.metrics)
         changed = known.tags.get(names.WRITTEN_TAG) != written
         if changed or run.state == "running":
-            progress = self._progress(run)
+            progress = Progress.of(self._store, run)
             self._log_metrics(known, run, progress)
         if changed:
             self._log_rest(known.id, entry, tags, progress)
@@ -132,7 +97,7 @@ class Writer:
             self._store.fetch_data(data)
             self._summary.put(name, data, lambda: class_sheet(cache.open(data)))
 
-    def _log_metrics(self, known: _Known, run: RunRecord, progress: _Progress) -> None:
+    def _log_metrics(self, known: _Known, run: RunRecord, progress: Progress) -> None:
         """Log the points that MLflow lacks. Only what the store holds for good is logged."""
         for key in known.unread_metrics:
             history = self._client.get_metric_history(known.id, key)
@@ -149,26 +114,8 @@ class Writer:
         if not run.is_open:
             known.points.clear()
 
-    def _progress(self, run: RunRecord) -> _Progress:
-        epochs, records = {}, []
-        for key in run.stages:
-            if run.state == "pruned" and key == run.stages[-1]:
-                epochs[stage_name(key)] = run.pruned_epochs
-            elif record := self._store.stage(key):
-                epochs[record.name] = record.epochs
-                records.append(record)
-            else:
-                checkpoint = self._store.checkpoint_record(key)
-                epochs[stage_name(key)] = checkpoint.epochs if checkpoint else []
-                break
-        machines = {
-            "hardware": "; ".join(dict.fromkeys(record.hardware for record in records)),
-            "node": "; ".join(dict.fromkeys(record.node for record in records if record.node)),
-        }
-        return _Progress(epochs, machines)
-
     def _log_rest(
-        self, mlflow_id: str, entry: Entry, tags: dict[str, str], progress: _Progress
+        self, mlflow_id: str, entry: Entry, tags: dict[str, str], progress: Progress
     ) -> None:
         run, client = entry.run, self._client
         settings = run.settings | {"seed": run.seed}

@@ -12,9 +12,9 @@ from mnnstudy.errors import UserError
 from mnnstudy.methods import grouping
 from mnnstudy.methods.distilled import soft_loss
 from mnnstudy.methods.evaluation import outputs, predict
-from mnnstudy.methods.growth import attach
 from mnnstudy.methods.sef import group_loss, group_sizes
 from mnnstudy.methods.specialists import inconsistency, with_overlap
+from mnnstudy.methods.tree_cnn import attach
 from mnnstudy.models.committees import SelectiveNetwork, among_neighbours
 from mnnstudy.models.network import FlatNetwork
 from mnnstudy.models.routing import mixture

@@ -5,7 +5,7 @@ import pytest
 from mnnstudy.search.journal import Journal
 from mnnstudy.search.storage import open_storage
 from mnnstudy.spec.space import Range, SearchSpec
-from mnnstudy.store.store import StudyFolder
+from mnnstudy.store.study_folder import StudyFolder
 
 SPACE = {"K": Range(2, 9, False), "lambda": Range(1e-4, 1e-1, True), "center_loss": (True, False)}
 

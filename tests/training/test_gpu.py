@@ -5,6 +5,8 @@ import torch
 from torch.testing import assert_close
 
 import mnnstudy
+from mnnstudy.cluster.gpus import find_gpus
+from mnnstudy.spec.methods import METHODS
 from mnnstudy.training.engine import CudaEngine, Engine
 from mnnstudy.training.loop import train
 from tests.stages import new_task, trained
@@ -34,6 +36,15 @@ def test_the_graph_and_its_streams_compute_what_eager_steps_do(store, settings):
             list(train(task, seed=0))
         ends.append(task.network.state_dict())
     assert_close(ends[1], ends[0], rtol=1e-2, atol=1e-2)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_every_method_learns(store, method):
+    lengths = (
+        "root.epochs=4 branches.epochs=3 grow.epochs=4 increments=4 joint.lr=0.01 batch_size=64"
+    )
+    record = trained(store, f"method={method} {lengths}", CudaEngine(find_gpus().precision))
+    assert record.metrics["val_accuracy"] > 0.85
 
 
 @pytest.mark.parametrize("settings", STAGES)

@@ -1,0 +1,99 @@
+"""Error-Driven (Xiao et al., 2014): leaves split in two as classes come.
+
+Axes: B sample, N class.
+"""
+
+from copy import deepcopy
+from dataclasses import dataclass
+
+import torch
+
+from mnnstudy.methods import grouping
+from mnnstudy.methods.evaluation import Predictions, accuracy, outputs, predict
+from mnnstudy.methods.growth import GrowthTask
+from mnnstudy.methods.lessons import Lesson
+from mnnstudy.methods.task import Context
+from mnnstudy.models.network import FlatNetwork
+from mnnstudy.models.routing import only
+from mnnstudy.models.tree import Node, mask
+from mnnstudy.spec.stages import SplitSpec
+from mnnstudy.training.seeds import derive_seed
+
+MIN_CLASSES_TO_SPLIT = 4
+
+
+@dataclass(frozen=True)
+class _Candidate:
+    leaf: Node  # with its new classes: the flat alternative
+    sides: list[Node]
+
+
+class SplitTask(GrowthTask):
+    """A leaf that gains classes is split only if that makes it more accurate."""
+
+    def __init__(self, spec: SplitSpec, context: Context) -> None:
+        super().__init__(spec, context)
+        self._seed = derive_seed(context.seed, spec.name)
+        self.candidates: list[_Candidate] = []
+        if not context.parents:
+            changed = [top := Node(self.new, context.new_flat(spec.backbone))]
+        else:
+            top, changed = self.network.top, self._add_classes(spec.retrain_routers)
+        self._plant(top)
+        changed += [side for each in self.candidates for side in each.sides]
+        self.teach([Lesson(node.net, node.classes, node.classes) for node in changed if node.net])
+
+    def _add_classes(self, retrain_routers: bool) -> list[Node]:
+        """Each goes to the leaf that most of its images reach. Returns the nodes to be trained."""
+        leaves = self.network.top.leaves()
+        reached = self._class_means(self.network.root, self.new).argmax(dim=1).tolist()
+        gains: dict[Node, list[int]] = {}
+        for label, leaf in zip(self.new, reached, strict=True):
+            gains.setdefault(leaves[leaf], []).append(label)
+        changed: dict[Node, None] = {}
+        for leaf, above in list(self.network.top.walk()):
+            if gained := gains.get(leaf):
+                if leaf.net and len(leaf.classes) + len(gained) >= MIN_CLASSES_TO_SPLIT:
+                    self.candidates.append(
+                        _Candidate(leaf, self._sides(leaf.net, leaf.classes, gained))
+                    )
+                leaf.net = leaf.net or deepcopy(above[-1].net)
+                for node in above:  # a router that is not trained again keeps the outputs it knows
+                    node.outputs = [] if retrain_routers else node.outputs or node.classes
+                for node in (*above, leaf):
+                    node.classes = sorted(node.classes + gained)
+                changed |= dict.fromkeys((*above, leaf) if retrain_routers else [leaf])
+        return list(changed)
+
+    def _sides(self, net: FlatNetwork, old: list[int], gained: list[int]) -> list[Node]:
+        """The old classes in two by their confusions, each new one with those it is taken for."""
+        images = self._held_out(old + gained)
+        logits_BN = only(outputs(self.engine, net, images).cpu(), mask(old, self._classes))
+        confusion_NN = grouping.confusion(logits_BN, images.labels)[:, old]
+        side_of_old = grouping.spectral(confusion_NN[old], 2, self._seed)
+        side_of_new = (confusion_NN[gained] @ side_of_old.float() > 0.5).long()
+        placed = list(
+            zip(old + gained, torch.cat([side_of_old, side_of_new]).tolist(), strict=True)
+        )
+        sides = [sorted(label for label, side in placed if side == each) for each in (0, 1)]
+        return [
+            Node(classes, deepcopy(net) if len(classes) > 1 else None)
+            for classes in sides
+            if all(sides)
+        ]
+
+    def finish(self) -> Predictions:
+        for each in self.candidates:
+            images, leaf = self._held_out(each.leaf.classes), each.leaf
+            flat, split = (
+                predict(
+                    self.engine, self._tree(Node(leaf.classes, leaf.net, children=children)), images
+                )
+                for children in ([], each.sides)
+            )
+            if len(images) and accuracy(split.logits_BN, images.labels) > accuracy(
+                flat.logits_BN, images.labels
+            ):
+                leaf.children = each.sides  # and the flat network becomes their router
+        self._plant(self.network.top)
+        return predict(self.engine, self.network, self.validation)
