@@ -8,7 +8,6 @@ x-service: &service
 
 x-mnnstudy: &mnnstudy
   <<: *service
-  image: mnnstudy:0.1.0
   build: .
   user: mnnstudy
 

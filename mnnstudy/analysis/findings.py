@@ -17,7 +17,7 @@ _REASONS = 2
 
 def findings(view: StudyView) -> list[str]:
     if not view.records:
-        return ["No run has begun yet."]
+        return ["There is no run to report on yet."]
     return [*_best(view), *_effects(view), *_grid(view), *_collapses(view), *_caveats(view)]
 
 

@@ -6,13 +6,13 @@ import shlex
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from unittest.mock import patch
 
 import requests
 from ray.exceptions import AuthenticationError
 from ray.job_submission import JobSubmissionClient
 
 from mnnstudy.cluster.nodes import TOKEN_REMEDY, reread_token
+from mnnstudy.environment import variables
 from mnnstudy.errors import UnreachableError, UserError
 from mnnstudy.privacy import without_secrets
 from mnnstudy.spec.digest import digest
@@ -37,7 +37,7 @@ class Jobs:
         logging.getLogger("ray").setLevel(logging.ERROR)
         reread_token()
         # Ray would prefer its variables to the address that it is given.
-        with self._errors(), patch.dict(os.environ, {ADDRESS_VARIABLE: self.address}):
+        with self._errors(), variables({ADDRESS_VARIABLE: self.address}):
             self._client = JobSubmissionClient(self.address)
 
     def submit(self, study: str, arguments: list[str]) -> str:

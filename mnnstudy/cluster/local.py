@@ -18,6 +18,7 @@ from mnnstudy.cluster.allocation import Allocation, this_machine
 from mnnstudy.cluster.gpus import find_gpus
 from mnnstudy.cluster.node import CLUSTER_CONFIGURATION, PRIVATE_ENVIRONMENT
 from mnnstudy.cluster.nodes import keeping_sigterm, reread_token
+from mnnstudy.environment import variables
 from mnnstudy.errors import UserError
 from mnnstudy.store.places import cache_folder
 
@@ -37,7 +38,7 @@ def local_ray(allocation: Allocation) -> Iterator[Path]:
     if ray.is_initialized():
         raise UserError("A study starts its own Ray. Call ray.shutdown() before running one.")
     with (
-        patch.dict(os.environ, _ENVIRONMENT),
+        variables(_ENVIRONMENT),
         # Ray read these from the environment when it was imported, perhaps by the caller.
         patch.multiple(
             ray_constants, ENABLE_RAY_CLUSTER=False, RAY_ENABLE_UV_RUN_RUNTIME_ENV=False
@@ -46,7 +47,7 @@ def local_ray(allocation: Allocation) -> Iterator[Path]:
     ):
         reread_token()
         try:
-            with patch.dict(os.environ, _private_home(scratch, allocation)), keeping_sigterm():
+            with variables(_private_home(scratch, allocation)), keeping_sigterm():
                 ray.init(
                     address="local",
                     num_cpus=this_machine().cores,

@@ -1,7 +1,6 @@
 """A Ray cluster that someone else started: joining it, and what it has."""
 
 import logging
-import os
 import signal
 import socket
 import threading
@@ -17,6 +16,7 @@ from ray._private.state import state
 from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 
 from mnnstudy.cluster.allocation import Node
+from mnnstudy.environment import variables
 from mnnstudy.errors import UserError
 from mnnstudy.privacy import without_secrets
 
@@ -39,7 +39,7 @@ def joined(address: str) -> Iterator[None]:
     if address != "auto":
         _require_listening(address)
     with (
-        patch.dict(os.environ, {"RAY_USAGE_STATS_ENABLED": "0"}),
+        variables({"RAY_USAGE_STATS_ENABLED": "0"}),
         patch.object(ray_constants, "RAY_ENABLE_UV_RUN_RUNTIME_ENV", False),
     ):
         try:

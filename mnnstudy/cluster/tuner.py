@@ -1,14 +1,12 @@
 """Ray Tune as the scheduler: each Tune trial is one stage that a board hands out."""
 
 import logging
-import os
 import pickle
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
 from ray import tune
 from ray.tune.experiment import Trial
@@ -19,6 +17,7 @@ from mnnstudy.cluster.allocation import Allocation
 from mnnstudy.cluster.board import Board, Failure
 from mnnstudy.cluster.nodes import possible_nodes
 from mnnstudy.cluster.trainable import Job, Setup, StageError, StageTrainable
+from mnnstudy.environment import variables
 from mnnstudy.errors import StudyStoppedError
 from mnnstudy.store.records import Epoch
 
@@ -32,7 +31,7 @@ _ENVIRONMENT = {
 _RECOUNT_SECONDS = 2
 
 
-@patch.dict(os.environ, _ENVIRONMENT)
+@variables(_ENVIRONMENT)
 def run_stages(board: Board, setup: Setup, scratch: Path) -> None:
     """Train stages until the board is finished. An error that the board raises ends it at once."""
     slots = _Slots(board, setup.allocation)

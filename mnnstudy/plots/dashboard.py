@@ -34,7 +34,9 @@ def dashboard_page(sources: Sequence[Source], layout: Layout, mlflow_url: str) -
         for place, run in enumerate(source.view.ordered):
             data[f"run-{study}-{place}"] = run_data(source, run, states.total())
     counts = ", ".join(f"{count} {state}" for state, count in states.most_common())
-    subtitle = f"Runs: {counts}. A point or a name leads to its runs in MLflow." if states else ""
+    subtitle = f"Runs: {counts}. A point or a name leads to its runs in MLflow."
+    if not states:
+        subtitle = "MLflow holds no run. If the study has some, check MLFLOW_TRACKING_URI."
     return Page([source.view.name for source in sources], subtitle, tabs, data)
 
 

@@ -135,6 +135,9 @@ def dashboard(
 def publish_dashboard(store: Store, name: str) -> Path:
     """For the study's driver: bring its dashboard up to date, here and in its summary run."""
     page = Dashboard(store, [name])
+    if not page.readers[0].experiment:  # the study has no run
+        page.write()
+        return page.path
     with _reading():
         summary = Summary(page.client, page.readers[0].experiment)
         if not (page.path.exists() and summary.holds(names.DASHBOARD_FILE, page.version)):

@@ -8,13 +8,13 @@ import sqlite3
 import subprocess
 import sys
 from contextlib import closing
-from unittest.mock import patch
 from urllib.parse import quote
 
 from filelock import FileLock
 from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
 
+from mnnstudy.environment import variables
 from mnnstudy.errors import UnreachableError, UserError
 from mnnstudy.privacy import without_credentials, without_secrets
 from mnnstudy.spec.digest import digest
@@ -70,7 +70,7 @@ def require_server() -> None:
     """That the server answers, if there is one."""
     if uri := server_uri():
         try:
-            with patch.dict(os.environ, {"MLFLOW_HTTP_REQUEST_TIMEOUT": "10"}):
+            with variables({"MLFLOW_HTTP_REQUEST_TIMEOUT": "10"}):
                 MlflowClient(uri).search_experiments(max_results=1)
         except MlflowException as error:
             raise UnreachableError(

@@ -13,7 +13,6 @@ from mlflow.store.artifact.artifact_repository_registry import get_artifact_repo
 
 from mnnstudy.analysis.details import Curves, Grouping, RunDetails
 from mnnstudy.analysis.view import StudyView
-from mnnstudy.errors import UserError
 from mnnstudy.spec.digest import digest
 from mnnstudy.spec.metrics import CURVES, METRICS
 from mnnstudy.spec.settings import SETTINGS, Choice
@@ -50,19 +49,23 @@ class StudyReader:
     """Reads a study as often as it is asked to, and fetches only what has changed."""
 
     def __init__(self, client: MlflowClient, name: str) -> None:
-        experiment = client.get_experiment_by_name(name)
-        if experiment is None or names.STUDY_TAG not in experiment.tags:
-            raise UserError(f"MLflow has no study '{name}'. Run it first, or check --store.")
         self._client = client
         self._name = name
-        self.experiment: str = experiment.experiment_id
+        self.experiment = ""  # its id, once the study's driver has made it
+        self._about = json.dumps({"objectives": ["val_accuracy"], "seeds": 1})
+        self._runs: dict[str, Run] = {}  # by their versions
         self._details: dict[str, RunDetails] = {}  # by the run's version
         self._samples: dict[str, bytes] = {}
         self.refresh()
 
     def refresh(self) -> None:
-        self._about = self._client.get_experiment(self.experiment).tags[names.STUDY_TAG]
-        self._runs = {_version(run): run for run in all_runs(self._client, self.experiment)}
+        experiment = self._client.get_experiment_by_name(self._name)
+        if experiment and names.STUDY_TAG in experiment.tags:
+            self.experiment, self._about = (
+                experiment.experiment_id,
+                experiment.tags[names.STUDY_TAG],
+            )
+            self._runs = {_version(run): run for run in all_runs(self._client, self.experiment)}
 
     @property
     def version(self) -> str:

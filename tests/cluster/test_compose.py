@@ -32,7 +32,7 @@ def test_every_service_is_closed_pinned_checked_and_not_root(secrets):
     assert config["services"]["gpu-worker"]["profiles"] == ["gpu"]
     for service in config["services"].values():
         assert {port["host_ip"] for port in service.get("ports", ())} <= {"127.0.0.1"}
-        assert re.search(r":\d+\.\d+", service["image"])
+        assert "build" in service or re.search(r":\d+\.\d+", service["image"])
         assert service["healthcheck"]["test"]
         assert service["user"] not in ("root", "0")
         assert {volume["type"] for volume in service.get("volumes", ())} <= {"volume"}

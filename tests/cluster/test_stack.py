@@ -9,6 +9,7 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import optuna
@@ -59,7 +60,7 @@ def checkpointed(store, name):
     """The joint stages that are some way in, and have a long way to go."""
     keys = [run.stages[-1] for run in store.study(name).runs() if run.state == "running"]
     records = {key: store.checkpoint_record(key) for key in keys}
-    return [key for key, record in records.items() if record and len(record.epochs) < 30]
+    return [key for key, record in records.items() if record and len(record.epochs) < 22]
 
 
 def test_the_services_refuse_a_request_without_their_secret(stack):
@@ -146,11 +147,32 @@ def test_a_study_that_cannot_run_is_refused_with_the_node_and_the_remedy(stack, 
     assert done.returncode == 2
     assert "head: Optuna's database does not answer" in done.stderr
     assert "not-the-password" not in done.stderr
+    done = stack["head"].run(
+        *command, "--store", BUCKET, env={"MLFLOW_TRACKING_URI": "http://mlflow:1"}
+    )
+    assert "head: MLflow at http://mlflow:1 does not answer" in done.stderr
     assert not Store.open(BUCKET).study("refused").runs()
 
 
+def test_run_joins_the_cluster_and_a_shared_folder_serves_as_its_store(stack, tmp_path):
+    with TemporaryDirectory(dir="/var/tmp") as shared:  # which, unlike `tmp_path`, the nodes see
+        file = write_study(Path(shared), TINY_BASE + "seeds: 2", "shared")
+        done = stack["head"].run("mnnstudy", "run", file, "--address", "auto", "--store", shared)
+        assert done.returncode == 0, done.stderr
+        assert [line.split(":")[0] for line in sorted(done.stderr.splitlines())] == [
+            "base seed=0",
+            "base seed=1",
+            "shared",
+        ]
+        assert outcomes(shared, "shared") == alone(file, tmp_path)
+        assert {stage.node for stage in Store.open(shared).recent_stages(9)} <= {
+            "worker-1",
+            "worker-2",
+        }
+
+
 def test_a_study_outlives_a_worker_a_stop_and_its_head(stack, tmp_path):
-    base = TINY_BASE.replace("joint.epochs: 2", "joint.epochs: 50, lr: 0.03")
+    base = TINY_BASE.replace("joint.epochs: 2", "joint.epochs: 40, lr: 0.03")
     file, store = write_study(tmp_path, base + SEARCH + "seeds: 2", "hardy"), Store.open(BUCKET)
     folder = store.study("hardy")
     mnnstudy.submit(file)

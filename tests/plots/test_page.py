@@ -161,7 +161,7 @@ ROLES = [role("base", "base"), role("sensitivity", "K=2", K=2), role("search", "
 @pytest.mark.parametrize(
     ("states", "finding", "titles"),
     [
-        ([], "No run has begun yet.", []),
+        ([], "There is no run to report on yet.", []),
         (
             ["failed", "diverged", "failed"],
             "2 failed, 1 diverged",

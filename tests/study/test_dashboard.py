@@ -10,6 +10,8 @@ from PIL import Image
 from playwright.sync_api import expect
 
 import mnnstudy
+from mnnstudy.spec.study import load_study
+from mnnstudy.study.definition import define
 from mnnstudy.tracking.client import connect
 from mnnstudy.tracking.reader import StudyReader
 from mnnstudy.tracking.summary import find_summary
@@ -103,10 +105,12 @@ def test_class_names_stay_text_in_mlflows_table_and_picture(monkeypatch, store, 
 
 def test_watch_follows_a_study_in_an_open_page(monkeypatch, store, tmp_path, page):
     file, output = write_study(tmp_path, TINY_BASE), tmp_path / "pages" / "a #1.html"
-    run_in_process(monkeypatch, store, file)
+    store.study("study").save_manifest(define(load_study(file), store).manifest("fp32"))
     with started("dashboard", "study", "--watch", "-o", output, "--store", store.root) as watcher:
         wait_for(lambda: len(list(output.parent.glob("a*"))) == 2)
         page.goto(output.as_uri())
+        expect(page.locator("header")).to_contain_text("MLflow holds no run")
+        run_in_process(monkeypatch, store, file)
         page.get_by_role("link", name="Runs", exact=True).click()
         expect(page.locator("main:visible tbody tr")).to_have_count(1)
         run_in_process(monkeypatch, store, file, "seeds=2")
