@@ -11,6 +11,7 @@ import pandas as pd
 from mnnstudy.analysis.details import Grouping, RunDetails
 from mnnstudy.analysis.display import number
 from mnnstudy.analysis.intervals import estimate
+from mnnstudy.analysis.search import Importance, importance, proposals
 from mnnstudy.analysis.view import StudyView, trial_label
 from mnnstudy.plots.style import plain
 from mnnstudy.spec.metrics import METRICS
@@ -38,6 +39,12 @@ class Source:
     @cached_property
     def groupings(self) -> dict[str, Grouping]:
         return {run: each.grouping for run, each in self.details.items() if each.grouping}
+
+    @cached_property
+    def importances(self) -> dict[str, Importance | None]:
+        """Of the searched settings, by objective."""
+        found = proposals(self.view)
+        return {metric: importance(found, metric) for metric in self.view.objectives}
 
     @cached_property
     def places(self) -> dict[str, int]:

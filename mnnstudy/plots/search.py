@@ -8,7 +8,6 @@ import numpy as np
 from mnnstudy.analysis.search import (
     Proposal,
     best_so_far,
-    importance,
     proposals,
     scales,
     scored,
@@ -33,6 +32,7 @@ Draw = Callable[[Source, list[Proposal], str], list[Figure]]
 _MAX_CONTOURS = 6
 _MIN_TRIALS_FOR_CONTOURS = 6
 _STEPS = 30
+_LEVELS = 12
 _UNSCORED = {
     "pruned": {"symbol": "line-ns-open", "color": GREY},
     "diverged": {"symbol": "x", "color": ORANGE},
@@ -89,14 +89,14 @@ def _history(source: Source, found: list[Proposal], metric: str) -> list[Figure]
 
 def importance_panel(source: Source) -> Panel | None:
     caption = (
-        "Each setting's share of the importance, within the ranges that were searched. From a few"
-        " dozen trials, trust only large differences."
+        "Each setting's share of the importance by Optuna's evaluator, within the ranges that were"
+        " searched. From a few dozen trials, trust only large differences."
     )
     return search_panel(source, "Importance", caption, _importance)
 
 
 def _importance(source: Source, found: list[Proposal], metric: str) -> list[Figure]:
-    if (result := importance(found, metric)) is None:
+    if (result := source.importances[metric]) is None:
         return []
     shares = list(result.shares.values())
     bars = {
@@ -110,7 +110,7 @@ def _importance(source: Source, found: list[Proposal], metric: str) -> list[Figu
         "cliponaxis": False,
         "hoverinfo": "skip",
     }
-    title = f"by Optuna's {result.evaluator}, on {len(scored(found, metric))} trials"
+    title = f"{result.evaluator}, on {len(scored(found, metric))} trials"
     layout = {
         "xaxis": titled(title, tickformat=".0%", range=[0, 1.12 * max(shares)]),
         "yaxis": rows_axis(list(map(symbol, result.shares))),
@@ -155,7 +155,8 @@ def _contours(source: Source, found: list[Proposal], metric: str) -> list[Figure
         return []
     axes = {name: scale for name, scale in scales(whole).items() if scale.is_numeric}
     values, hover = scores(whole, metric), marks(source, whole, metric)
-    shading = colours(METRICS[metric], min(values), max(values))
+    low, high = min(values), max(values)
+    shading = colours(METRICS[metric], low, high)
     # Contours cannot share a colour axis with dots, so the dots get the same scale as their own.
     look = shading | {"color": values, "showscale": False, "line": {"color": "white", "width": 1}}
     figures = []
@@ -167,6 +168,7 @@ def _contours(source: Source, found: list[Proposal], metric: str) -> list[Figure
             "type": "contour",
             "z": surface(across, up, values, _STEPS).round(5).tolist(),
             "coloraxis": "coloraxis",
+            "contours": {"start": low, "end": high, "size": (high - low) / _LEVELS},
             "line": {"width": 0},
             "hoverinfo": "skip",
         }

@@ -58,7 +58,7 @@ def setting_axis(name: str, scale: Scale) -> dict[str, Any]:
         labels = list(map(value_label, scale.values))
         axis |= {"tickvals": scale.places(scale.values), "ticktext": labels}
     elif scale.is_log:
-        axis |= {"dtick": "D2" if scale.span < 100 else 1, "tickformat": "~g"}
+        axis |= {"dtick": "D2" if scale.span < 30 else 1, "tickformat": "~g"}
     if not scale.is_numeric:
         axis["range"] = [-0.5, len(scale.values) - 0.5]
     return axis

@@ -8,11 +8,20 @@ from mnnstudy.analysis.hierarchy import collapse
 from mnnstudy.analysis.tables import trials_table
 from mnnstudy.analysis.trials import summaries
 from mnnstudy.plots.panel import Panel, Source, Table
+from mnnstudy.spec.metrics import METRICS
 from mnnstudy.store.records import RunRecord
 
 
 def findings_panel(source: Source) -> Panel:
-    return Panel("Findings", sentences=findings(source.view))
+    first, *rest = findings(source.view)
+    searched = [
+        f"In the search, {METRICS[metric].title} depends most on: "
+        + ", ".join(f"{name} ({share:.0%})" for name, share in list(found.shares.items())[:3])
+        + "."
+        for metric, found in source.importances.items()
+        if found
+    ]
+    return Panel("Findings", sentences=[first, *searched, *rest])
 
 
 def trials_panel(source: Source) -> Panel | None:

@@ -106,6 +106,8 @@ def test_the_search_figures_hold_the_trials_that_have_a_score():
     assert bars.layout["yaxis"]["ticktext"][0] == "K"
     assert "fANOVA, on 11 trials" in bars.layout["xaxis"]["title"]["text"]
 
+    assert "depends most on: K (" in PANELS["findings"](STUDY).sentences[1]
+
     [[smooth, dots]] = [figure.data for figure in figures("contours")]
     assert dots["marker"]["color"] == pytest.approx(scores)
     along_k = np.nanmean(smooth["z"], axis=0)
