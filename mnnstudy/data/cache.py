@@ -37,7 +37,8 @@ class DataCache:
 
     def describe(self, source: str) -> DataInfo:
         """What planning needs. A user's files are decoded for it; a named set is not fetched."""
-        if (named := NAMED_DATASETS.get(source)) and not self.holds(named.fingerprint):
+        named = NAMED_DATASETS.get(source)
+        if named and (named.classes[0] or not self.holds(named.fingerprint)):
             return named
         if source not in self._described:
             fingerprint = named.fingerprint if named else self._fingerprint(Path(source))

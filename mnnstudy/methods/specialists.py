@@ -63,7 +63,7 @@ class SpecialiseTask(_SpecialistTask, LessonsTask):
             nearest_N = grouping.by_validity(means, spec.max_groups, seed)
             affiliation_NK = F.one_hot(nearest_N)
         network = SpecialistNetwork(flat.cpu(), affiliation_NK, nearest_N, _threshold(spec))
-        if spec.fit.epochs:
+        if isinstance(spec, FineSpec) and spec.fit.epochs:  # HD-CNN begins their last layer anew
             with context.initialising(spec.name):
                 for branch in network.branches:
                     branch.get_submodule("classifier").reset_parameters()  # type: ignore[operator]

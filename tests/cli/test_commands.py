@@ -16,7 +16,7 @@ from tests.support import (
     [
         (
             ["run", "study.yaml", "base.K=11"],
-            "'base.K=11': K: 11 is more than the 10 classes. Use 1 to 10.",
+            "'base.K=11': K: 11 is more than the 10 classes allow. Use at most 10.",
         ),
         (["plan", "study.yaml", "K=2"], "a setting belongs under base, as in base.K."),
         (["plan", "quikstart"], "Did you mean 'quickstart'?"),

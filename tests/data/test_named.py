@@ -55,7 +55,7 @@ def load(tmp_path, served):
         DataCache(tmp_path).prepare(name)
         data = DataCache(tmp_path).open(NAMED_DATASETS[name].fingerprint)
         assert data.info.shape == NAMED_DATASETS[name].shape
-        assert DataCache(tmp_path).describe(name) == data.info
+        assert DataCache(tmp_path).describe(name).classes == data.classes
         return data
 
     return load

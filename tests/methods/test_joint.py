@@ -138,7 +138,7 @@ def test_a_branch_with_one_sample_or_none_trains(store, samples):
 def test_sparse_evaluation_is_the_papers_masked_one(store):
     task = new_task(store)
     list(train(task, seed=0))
-    found, network = task.predict(task.validation), task.network
+    found, network = task.finish(), task.network
     with torch.no_grad():
         maps = network.trunk(torch.cat(list(task.validation.in_order(2**20))))
         mask = route(network.root(maps), network.hierarchy.affiliation, 1 / 12).active_KB

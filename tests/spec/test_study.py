@@ -58,7 +58,7 @@ def test_a_file_as_people_type_it_is_the_clean_one(tmp_path, clean, typed):
         ("base: {gamma: inf}", "finite"),
         ("base: {K: [2, 3]}", "list them under sensitivity or grid"),
         ("base: {epochs: 3}", "root.epochs"),
-        ("base: {dataset: cifar10O}", "Did you mean 'cifar100'"),
+        ("base: {dataset: cifar1000}", "Did you mean 'cifar100'"),
         ("K: 3", "belongs under base"),
         ("base:\n\tK: 3", ":2: not valid YAML.*not tabs"),
         ("", "key: value"),

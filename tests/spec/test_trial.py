@@ -1,6 +1,7 @@
 import pytest
 
 from mnnstudy.errors import UserError
+from mnnstudy.spec.methods import METHODS
 from mnnstudy.spec.settings import SETTINGS
 from mnnstudy.store.stage import stages_of
 from tests.support import trial_of
@@ -77,14 +78,23 @@ OTHER_VALUES = {
     "temperature": 2, "overlap": 3, "dispatch": "dense", "augment": "none", "batch_size": 64,
     "momentum": 0, "weight_decay": 0, "lr": 1, "schedule": "linear", "label_smoothing": 0.2,
     "cutout": 4, "epochs": 7,
+    "members": 3, "sampling": "full", "consistency": 0, "beta": 6, "increments": 4,
+    "retrain_routers": "no", "join_threshold": 0.3, "parts": 7, "group_weight": 1,
+    "entropy_weight": 1, "mimic_weight": 1, "max_groups": 5, "top_classes": 2, "coarse_weight": 0.5,
+    "top_n": 3, "expert_classes": 3, "own_share": 0.5, "correction": "all", "teacher": "vgg16",
+    "distill_temperature": 2, "distill_weight": 0.5, "trees": 9,
 }  # fmt: skip
 
 
 @pytest.mark.parametrize("name", SETTINGS)
-def test_every_setting_reaches_a_stage_key(name):
-    changed = f"recipe=paper {name}={OTHER_VALUES[name.rpartition('.')[2]]}"
-    assert keys(changed)[-1] != keys("recipe=paper")[-1]
-    assert cifar(changed).id != cifar("recipe=paper").id
+def test_a_setting_changes_the_last_key_of_each_method_that_reads_it_and_of_no_other(name):
+    readers = []
+    for usual in (f"recipe=paper method={method}" for method in METHODS):
+        changed = f"{usual} {name}={OTHER_VALUES[name.rpartition('.')[2]]}"
+        is_other_trial = cifar(changed).id != cifar(usual).id
+        assert (keys(changed)[-1] != keys(usual)[-1]) == is_other_trial
+        readers += [usual] * is_other_trial
+    assert readers
 
 
 @pytest.mark.parametrize(

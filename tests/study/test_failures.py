@@ -61,10 +61,10 @@ def test_the_same_error_in_every_run_stops_the_study(store, tmp_path):
 
 
 def test_out_of_memory_is_reported_as_that_and_not_scored(store, tmp_path):
-    # VGG16's first layer gives 4.3 GB for this batch, and no process may have more than 4.
-    np.savez(tmp_path / "large.npz", x=np.zeros((320, 256, 256), np.uint8), y=np.arange(320) % 2)
+    # The machine has room for the 9 GB that this needs, but no process may have more than 4.
+    np.savez(tmp_path / "large.npz", x=np.zeros((80, 256, 256), np.uint8), y=np.arange(80) % 2)
     text = """
-base: {dataset: large.npz, method: flat, batch_size: 256}
+base: {dataset: large.npz, method: flat, batch_size: 64}
 search: {trials: 1, space: {backbone: [vgg16]}}
 resources: {gpus: 0, cpus: 1}
 """
