@@ -16,4 +16,5 @@ arms:
   vt-cnn: {method: vt-cnn}
   sef: {method: sef}
   ensemble: {method: ensemble}
-  hd-cnn: {method: hd-cnn, branches.epochs: 6, joint.epochs: 3}
+  # Its new last layers get few steps here, so at the usual rates it ends far behind its root.
+  hd-cnn: {method: hd-cnn, branches: {epochs: 6, lr: 0.1}, joint: {epochs: 3, lr: 0.01}}
