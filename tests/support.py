@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import socket
 import subprocess
 import sys
@@ -70,6 +71,8 @@ def started(*arguments, env=None):
         text=True,
         env=os.environ | (env or {}),
         start_new_session=True,
+        # Tests that a script runs in the background would pass on its deafness to Ctrl-C.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
     try:
         yield process
