@@ -21,6 +21,7 @@ import psutil
 from tests.support import REPOSITORY, is_alive, wait_for
 
 SUBNET = "10.77.0"
+UNTIL_PYTEST_ENDS = ("setpriv", "--pdeathsig", "KILL")
 CLONE_NEWNET = 0x40000000
 PATH = os.pathsep.join(
     [
@@ -109,7 +110,16 @@ class Container:
         namespaces = ["--net", "--mount", "--uts", "--ipc", "--pid", "--mount-proc", "--kill-child"]
         with self.log.open("ab") as log:
             self.process = subprocess.Popen(
-                ["unshare", *namespaces, "sh", "-ec", script, "-", *self.command],
+                [
+                    *UNTIL_PYTEST_ENDS,
+                    "unshare",
+                    *namespaces,
+                    "sh",
+                    "-ec",
+                    script,
+                    "-",
+                    *self.command,
+                ],
                 env=self.variables,
                 stdin=subprocess.PIPE,
                 stdout=log,
