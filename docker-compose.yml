@@ -60,13 +60,14 @@ services:
 
   s3:
     <<: *service
-    image: chrislusf/seaweedfs:4.18
+    # Not 4.18, in which a race at the start can leave its master spinning on a whole core.
+    image: chrislusf/seaweedfs:4.09
     user: seaweed
     entrypoint: weed
     # Its other ports ask for no key, so only the S3 port leaves the container.
     command: >-
       server -dir=/data -ip=127.0.0.1 -volume.max=0 -master.volumeSizeLimitMB=1024
-      -master.telemetry=false -s3 -s3.ip.bind=0.0.0.0 -s3.port.iceberg=0
+      -master.peers=none -master.telemetry=false -s3 -s3.ip.bind=0.0.0.0 -s3.port.iceberg=0
     environment: *keys
     volumes: [store:/data]
     ports: ["127.0.0.1:8333:8333"]

@@ -82,7 +82,7 @@ def started(*arguments, env=None):
         process.stdout.close()
 
 
-def wait_for(condition, seconds=120, pause=0.02):
+def wait_for(condition, seconds=240, pause=0.02):
     deadline = time.monotonic() + seconds
     while not (found := condition()):
         assert time.monotonic() < deadline, "waited in vain"
