@@ -29,16 +29,19 @@ def preflight(
     cpus, gpus, slots = share_out(request, runs, possible)
     needs = needs_of(gpus > 0)
     examine = ray.remote(max_calls=1, max_retries=0)(_examine)  # its process then frees the GPU
+    nodes = [node for node in live_nodes() if node_of(node["Resources"]).slots(cpus, gpus)]
     answers: dict[Any, str] = {
         examine.options(
             num_cpus=0,
             scheduling_strategy=NodeAffinitySchedulingStrategy(node["NodeID"], soft=False),
         ).remote(needs): node["NodeManagerHostname"]
-        for node in live_nodes()
-        if node_of(node["Resources"]).slots(cpus, gpus)
+        for node in nodes
     }
     if answers:
         ray.wait(list(answers), num_returns=len(answers), timeout=_PATIENCE)
+        # Ray takes some seconds to find that a node has died, which is no fault of the rest.
+        if {node["NodeID"] for node in nodes} - {node["NodeID"] for node in live_nodes()}:
+            return preflight(request, runs, needs_of, note)
     else:
         note("Waiting for the autoscaler to start a node.")
         answers[examine.options(num_cpus=cpus, num_gpus=gpus).remote(needs)] = "the new node"
