@@ -1,9 +1,11 @@
 """The errors that a user can put right."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from difflib import get_close_matches
 from typing import Self
+
+_MOST_CHOICES = 30
 
 
 class UserError(Exception):
@@ -45,4 +47,10 @@ def suggestion(word: str, known: Iterable[str]) -> str:
     by_lower = {name.lower(): name for name in known}
     if close := get_close_matches(word.lower(), by_lower, n=1):
         return f"Did you mean '{by_lower[close[0]]}'?"
-    return f"Choose from: {', '.join(by_lower.values())}."
+    names = list(by_lower.values())
+    return f"Choose from: {listed(names, _MOST_CHOICES)}."
+
+
+def listed(names: Sequence[str], most: int = 10) -> str:
+    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + rest

@@ -6,8 +6,7 @@ Scalars stay text until the setting that they belong to gives them a type. So `1
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import count
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self, TypeAlias
 
@@ -19,13 +18,28 @@ from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 from mnnstudy.errors import UserError
 
 MAX_BYTES = 256_000
-MAX_VALUES = 100_000  # with aliases expanded
+MAX_VALUES = 100_000  # with aliases expanded; a long text counts as several
+_WRITTEN_LENGTH = 300
+_PLAIN_TAGS = r"tag:yaml\.org,2002:(map|seq|str|int|float|bool|null|timestamp|merge|value|yaml)"
+# Study files that are pasted from a web page or lined up by hand have no-break spaces, and tabs
+# other than in the indentation. YAML allows those tabs, and ruamel does not.
+_ODD_SPACES = r"(?m)^[ \xa0]+(?!\s)|(?<=[:,])[ \t\xa0]+|(?<![ \t\xa0])[ \t\xa0]+(?=#|$)"
+_SYNTAX_HINTS = {
+    r"'\\t'": "Indent with spaces, not tabs.",
+    "'`'": "Remove the lines of backticks.",
+    "unknown escape|escape sequence": "Write a path with / or in single quotes.",
+    "another document": "Remove this '---': a file holds one study.",
+    "block end|mapping values|':'": "Check the indentation, and that a space follows each colon.",
+    "flow": "Check the brackets and commas, and that a space follows each colon.",
+}
 
 
 @dataclass(frozen=True)
 class Origin:
     place: str  # "study.yaml:12"
     folder: Path  # what a relative path written there starts from
+    written: str = ""  # how the key's value begins
+    is_merged: bool = False  # by `<<`, so that a key of the mapping's own beats it
 
 
 class Key(str):
@@ -55,13 +69,15 @@ Tree: TypeAlias = "str | list[Tree] | dict[Key, Tree] | None"
 
 def read_text(path: Path) -> str:
     try:
-        if path.stat().st_size > MAX_BYTES:
-            raise UserError(f"{path}: the file is over the limit of {MAX_BYTES // 1000} kB.")
-        return path.read_text(encoding="utf-8-sig")
+        with path.open(encoding="utf-8-sig") as file:
+            text = file.read(MAX_BYTES + 1)  # a pipe or a device has no size to ask for
     except OSError as error:
         raise UserError(f"{path}: {error.strerror}.") from None
     except UnicodeDecodeError:
         raise UserError(f"{path}: the file is not UTF-8 text. Save it as UTF-8.") from None
+    if len(text) > MAX_BYTES:
+        raise UserError(f"{path}: the file is over the limit of {MAX_BYTES // 1000} kB.")
+    return text
 
 
 def parse_file(text: str, path: Path) -> dict[Key, Tree]:
@@ -73,8 +89,8 @@ def parse_file(text: str, path: Path) -> dict[Key, Tree]:
 
 def parse_override(argument: str) -> dict[Key, Tree]:
     """`seeds=[0, 1]` as the mapping `seeds: [0, 1]`. Only lists and mappings are read as YAML."""
-    origin = Origin(f"'{argument}'", Path.cwd())
     name, equals, text = (part.strip() for part in argument.partition("="))
+    origin = Origin(f"'{argument}'", Path.cwd(), text)
     if not (name and equals):
         raise UserError(f"{origin.place}: expected key=value, such as seeds=3.")
     value: Tree = None if text in ("", "null", "~") else text
@@ -85,7 +101,10 @@ def parse_override(argument: str) -> dict[Key, Tree]:
 
 def as_mapping(key: Key, tree: Tree) -> dict[Key, Tree]:
     if tree is not None and not isinstance(tree, dict):
-        raise key.error("expected entries of the form 'key: value' under it.")
+        raise key.error(
+            "expected entries of the form 'key: value' under it, each with a space after its"
+            " colon and no dash before it."
+        )
     return tree or {}
 
 
@@ -94,29 +113,34 @@ def as_list(tree: Tree) -> list[Tree]:
 
 
 def insert(mapping: dict[Key, Tree], key: Key, value: Tree) -> None:
-    if key in mapping:
+    if key not in mapping:
+        mapping[key] = value
+    elif not key.origin.is_merged:
         first = next(other for other in mapping if other == key)
         raise key.error(f"given twice, first at {first.origin.place}. Keep one.")
-    mapping[key] = value
 
 
 class _Parser:
     def __init__(self, origin: Origin, numbered: bool) -> None:
         self.origin = origin
         self.numbered = numbered
-        self.values = count()
+        self.values = 0
+        self.text = ""
 
     def parse(self, text: str) -> Tree:
-        # A study pasted from a web page is often laid out with no-break spaces.
-        text = re.sub(r"(?m)(^|(?<=[:,]))[ \xa0]+", lambda spaces: " " * len(spaces[0]), text)
+        self.text = re.sub(_ODD_SPACES, lambda spaces: " " * len(spaces[0]), text)
+        yaml = YAML(typ="safe", pure=True)
+        yaml.composer.warn_double_anchors = False
         try:
-            node = YAML(typ="safe", pure=True).compose(text)
+            node = yaml.compose(self.text)
             return None if node is None else self._tree(node)
         except MarkedYAMLError as error:
-            line = error.problem_mark.line
-            tabs = " Indent with spaces, not tabs." if "'\\t'" in error.problem else ""
+            place = self._at(error.problem_mark.line).place
             cause = ", ".join(filter(None, [error.context, error.problem]))
-            raise UserError(f"{self._at(line).place}: not valid YAML: {cause}.{tabs}") from None
+            hints = (hint for sign, hint in _SYNTAX_HINTS.items() if re.search(sign, cause))
+            raise UserError(
+                f"{place}: not valid YAML: {cause}. {next(hints, '')}".strip()
+            ) from None
         except YAMLError as error:
             raise UserError(f"{self.origin.place}: not valid YAML: {error}") from None
         except RecursionError:
@@ -127,13 +151,24 @@ class _Parser:
         return Origin(place, self.origin.folder)
 
     def _tree(self, node: Node) -> Tree:
-        if next(self.values) > MAX_VALUES:
-            raise UserError(f"{self.origin.place}: its aliases give over {MAX_VALUES:,} values.")
+        self._check(node)
         if isinstance(node, SequenceNode):
             return [self._tree(item) for item in node.value]
         if isinstance(node, MappingNode):
             return self._mapping(node)
         return None if str(node.tag).endswith(":null") else node.value
+
+    def _check(self, node: Node) -> None:
+        text = node.value if isinstance(node, ScalarNode) else ""
+        self.values += 1 + len(text) // 100
+        if self.values > MAX_VALUES:
+            raise UserError(f"{self.origin.place}: its aliases give over {MAX_VALUES:,} values.")
+        if not re.fullmatch(_PLAIN_TAGS, str(node.tag)):
+            place = self._at(node.start_mark.line).place
+            raise UserError(f"{place}: the tag {node.tag} means nothing here. Remove it.")
+        if re.search("[\0\ud800-\udfff]", text):
+            place = self._at(node.start_mark.line).place
+            raise UserError(f"{place}: an escape here is no character. Type the character itself.")
 
     def _mapping(self, node: MappingNode) -> dict[Key, Tree]:
         own: dict[Key, Tree] = {}
@@ -142,7 +177,7 @@ class _Parser:
         for merge in [key for key in own if key == "<<"]:
             for source in as_list(own.pop(merge)):
                 for key, value in as_mapping(merge, source).items():
-                    own.setdefault(key, value)
+                    insert(own, Key(key, replace(key.origin, is_merged=True)), value)
         return own
 
     def _entries(self, node: MappingNode) -> Iterator[tuple[Key, Tree]]:
@@ -150,4 +185,7 @@ class _Parser:
             origin = self._at(key.start_mark.line)
             if not isinstance(key, ScalarNode):
                 raise UserError(f"{origin.place}: a key must be a plain word.")
-            yield Key(key.value.strip(), origin), self._tree(value)
+            self._check(key)
+            start, end = value.start_mark.index, value.end_mark.index
+            written = self.text[start : min(end, start + _WRITTEN_LENGTH)]
+            yield Key(key.value.strip(), replace(origin, written=written)), self._tree(value)

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from unicodedata import normalize
 
 from mnnstudy.errors import UserError, suggestion
 from mnnstudy.spec.document import as_list, parse_file, read_text
@@ -17,10 +18,10 @@ class Group:
 def read_groups(
     path: Path, classes: tuple[str, ...], text_of: Callable[[Path], str] = read_text
 ) -> tuple[Group, ...]:
-    labels = {name: label for label, name in enumerate(classes)}
+    labels = {normalize("NFC", name): label for label, name in enumerate(classes)}
     groups = []
     for key, value in parse_file(text_of(path), path).items():
-        names = [str(name) for name in as_list(value or [])]
+        names = [normalize("NFC", str(name)) for name in as_list(value or [])]
         if not names:
             raise key.error("the group is empty. List its classes, or remove it.")
         for name in names:

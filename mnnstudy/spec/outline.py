@@ -3,8 +3,11 @@
 from collections.abc import Sequence
 
 from mnnstudy.errors import suggestion
-from mnnstudy.spec.document import Key, Tree, as_mapping, insert, parse_override
-from mnnstudy.spec.settings import SETTINGS, by_setting
+from mnnstudy.spec.document import Key, Tree, as_mapping, parse_override
+from mnnstudy.spec.settings import STAGE_NAMES, by_setting, setting_name
+from mnnstudy.spec.space import SEARCH_OPTIONS
+from mnnstudy.spec.spelling import fields as fields
+from mnnstudy.spec.spelling import spelt
 
 Outline = dict[Key, Tree]
 
@@ -20,23 +23,12 @@ SECTIONS = (
     "resources",
     "keep",
 )
-SEARCH_FIELDS = ("trials", "hours", "gpu_hours", "sampler", "pruner", "confirm", "space")
-
-
-def fields(mapping: Outline, known: Sequence[str]) -> Outline:
-    """The mapping with its keys in lower case. An unknown key is refused."""
-    found: Outline = {}
-    for key, value in mapping.items():
-        if key.lower() not in known:
-            raise key.error(f"no such key. {suggestion(key, known)}")
-        insert(found, Key(key.lower(), key.origin), value)
-    return found
 
 
 def outline(document: Outline) -> Outline:
+    document = {key: value for key, value in document.items() if not _is_for_anchors(key)}
     for key in document:
-        if key in SETTINGS:
-            raise key.error(f"a setting belongs under base, as in base.{key}.")
+        _refuse_misplaced(key)
     sections = fields(document, SECTIONS)
     for key, value in sections.items():
         if value is None:
@@ -48,7 +40,7 @@ def outline(document: Outline) -> Outline:
                 arm: _settings(arm, raw) for arm, raw in as_mapping(key, value).items()
             }
         elif key == "search":
-            search = fields(as_mapping(key, value), SEARCH_FIELDS)
+            search = fields(as_mapping(key, value), (*SEARCH_OPTIONS, "space"))
             sections[key] = {
                 field: _settings(field, raw) if field == "space" else raw
                 for field, raw in search.items()
@@ -63,12 +55,36 @@ def overridden(sections: Outline, overrides: Sequence[str]) -> Outline:
         first, *rest = (Key(part, path.origin) for part in path.split("."))
         for key in reversed(rest):
             value = {key: value}
-        sections = _merged(sections, outline({path if path in SETTINGS else first: value}))
+        sections = _merged(sections, outline({path if setting_name(path) else first: value}))
     return sections
 
 
+def _is_for_anchors(key: Key) -> bool:
+    return key.startswith("x-") and key.origin.written.startswith("&")
+
+
+def _refuse_misplaced(key: Key) -> None:
+    if spelt(key, SECTIONS):
+        return
+    if name := setting_name(key) or spelt(key, STAGE_NAMES):
+        raise key.error(f"a setting belongs under base, as in base.{name}.")
+    section, _, rest = key.partition(".")
+    if spelt(section, SECTIONS):
+        raise key.error(
+            f"in a file, write '{rest}' on a line of its own, indented under {section}."
+        )
+    if key.origin.written.startswith("&"):
+        raise key.error(
+            f"no such key. If it only holds an anchor, call it x-{key}."
+            f" Otherwise: {suggestion(key, SECTIONS)}"
+        )
+
+
 def _settings(key: Key, tree: Tree) -> Outline:
-    return by_setting(as_mapping(key, tree))
+    for inner in (mapping := as_mapping(key, tree)):
+        if section := spelt(inner, SECTIONS) or spelt(f"{inner}s", ["seeds"]):
+            raise inner.error(f"'{section}' is a section of its own, and not part of {key}.")
+    return by_setting(mapping)
 
 
 def _merged(old: Outline, new: Outline) -> Outline:

@@ -1,80 +1,26 @@
 """Every setting: its one dotted name, its type and its default."""
 
-import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Annotated, Any, TypeVar
 
-from pydantic import Field, TypeAdapter, ValidationError
-
-from mnnstudy.errors import suggestion
 from mnnstudy.spec.backbones import BACKBONES
 from mnnstudy.spec.datasets import NAMED_DATASETS
-from mnnstudy.spec.document import Key, Tree, insert
+from mnnstudy.spec.document import Key, Tree, as_list, insert
+from mnnstudy.spec.kinds import Choice as Choice
+from mnnstudy.spec.kinds import Kind
+from mnnstudy.spec.kinds import Number as Number
+from mnnstudy.spec.kinds import Toggle as Toggle
 from mnnstudy.spec.methods import METHODS
+from mnnstudy.spec.spelling import plain, unknown
 
 Value = bool | int | float | str | None
 Settings = dict[str, Value]
-T = TypeVar("T")
-
-
-@dataclass(frozen=True)
-class Number:
-    """A whole or real number within bounds."""
-
-    type: type[int] | type[float]
-    ge: float | None = None
-    gt: float | None = None
-    le: float | None = None
-    lt: float | None = None
-    optional: bool = False
-
-    @cached_property
-    def _adapter(self) -> TypeAdapter[Any]:
-        bounds = Field(ge=self.ge, gt=self.gt, le=self.le, lt=self.lt, allow_inf_nan=False)
-        bounded: Any = Annotated[self.type, bounds]
-        return TypeAdapter(bounded)
-
-    def parse(self, key: Key, raw: Tree) -> Any:
-        if self.optional and (raw is None or _plain(raw) in ("none", "unset")):
-            return None
-        return _validate(self._adapter, key, raw) + 0  # adding 0 turns -0.0 into 0.0
-
-
-class Toggle:
-    _adapter = TypeAdapter(bool)
-
-    def parse(self, key: Key, raw: Tree) -> bool:
-        return _validate(self._adapter, key, raw)
-
-
-@dataclass(frozen=True)
-class Choice:
-    """One of some words, in any letter case; with `or_path`, anything else is a path."""
-
-    words: tuple[str, ...]
-    or_path: bool = False
-
-    def parse(self, key: Key, raw: Tree) -> str:
-        if not isinstance(raw, str):
-            raise key.error(f"expected one of: {', '.join(self.words)}.")
-        for word in self.words:
-            if _plain(word) == _plain(raw):
-                return word
-        hint = suggestion(raw, self.words)
-        if not self.or_path:
-            raise key.error(f"'{raw}' is not known. {hint}")
-        path = (key.origin.folder / os.path.expanduser(raw)).resolve()  # noqa: PTH111
-        if not path.exists():
-            raise key.error(f"'{raw}' is no known name, and {path} does not exist. {hint}")
-        return str(path)
 
 
 @dataclass(frozen=True)
 class Setting:
-    kind: Number | Toggle | Choice
+    kind: Kind
     default: Value = None  # None: it follows from the recipe, the data or other settings
 
 
@@ -140,28 +86,44 @@ SETTINGS = {
     **{f"{stage}.{name}": PER_STAGE[name] for stage in STAGE_NAMES for name in PER_STAGE},
 }
 
-_SPELLINGS = {name.lower(): name for name in SETTINGS} | {
+_SPELLINGS = {plain(name): name for name in SETTINGS} | {
     "γ": "gamma",
     "λ": "lambda",
-    "centre_loss": "center_loss",
+    "centreloss": "center_loss",
 }
+# Two whole numbers with only a comma between them.
+_DECIMAL_COMMA = r"(?<![\w.+-])\d+,(\d+)(?![\w.])"
+
+
+def setting_name(word: str) -> str | None:
+    return _SPELLINGS.get(plain(word))
 
 
 def by_setting(mapping: dict[Key, Tree]) -> dict[Key, Tree]:
     """The mapping under the settings' own names: `joint: {epochs: 2}` becomes `joint.epochs: 2`."""
     named: dict[Key, Tree] = {}
     for key, value in _dotted(mapping):
-        name = _SPELLINGS.get(key.lower().replace("-", "_"))
-        if key == "epochs":
+        if plain(key) == "epochs":
             raise key.error("each stage has its own: root.epochs, joint.epochs and so on.")
-        if name is None:
-            raise key.error(f"no such setting. {suggestion(key, SETTINGS)}")
+        if not (name := setting_name(key)):
+            raise unknown(key, "setting", SETTINGS)
         insert(named, Key(name, key.origin), value)
     return named
 
 
 def parse_value(key: Key, raw: Tree) -> Value:
     return SETTINGS[key].kind.parse(key, raw)
+
+
+def parse_values(key: Key, raw: Tree) -> tuple[Value, ...]:
+    """A list's distinct values. One value is a list of one."""
+    kind, written = SETTINGS[key].kind, key.origin.written
+    if isinstance(kind, Number) and kind.type is float and written.startswith("["):
+        for pair in re.finditer(_DECIMAL_COMMA, written):
+            if ", " in written or re.match(r"0\d", pair[1]):
+                one, two = pair[0].replace(",", "."), pair[0].replace(",", ", ")
+                raise key.error(f"'{pair[0]}' may be one number or two. Write {one} or {two}.")
+    return tuple(dict.fromkeys(parse_value(key, value) for value in as_list(raw)))
 
 
 def parse_settings(mapping: dict[Key, Tree]) -> Settings:
@@ -189,18 +151,3 @@ def _dotted(mapping: dict[Key, Tree]) -> Iterator[tuple[Key, Tree]]:
             yield from ((Key(f"{key}.{name}", name.origin), raw) for name, raw in value.items())
         else:
             yield key, value
-
-
-def _plain(raw: Tree) -> str:
-    return re.sub(r"[-_ ]", "", str(raw).lower())
-
-
-def _validate(adapter: TypeAdapter[T], key: Key, raw: Tree) -> T:
-    if not isinstance(raw, str):
-        several = " To try several, list them under sensitivity or grid." if raw else ""
-        raise key.error(f"expected one value.{several}")
-    try:
-        return adapter.validate_python(raw)
-    except ValidationError as error:
-        rule = error.errors()[0]["msg"].split(",")[0].removeprefix("Input ")
-        raise key.error(f"'{raw}' {rule}.") from None

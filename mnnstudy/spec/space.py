@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 from typing import Any
 
-from mnnstudy.spec.document import Key, Tree, as_list, as_mapping
-from mnnstudy.spec.outline import fields
-from mnnstudy.spec.settings import SETTINGS, Choice, Number, Toggle, Value, parse_value, show
+from mnnstudy.spec.document import Key, Tree, as_mapping
+from mnnstudy.spec.kinds import Choice, Number, Toggle
+from mnnstudy.spec.settings import SETTINGS, Value, parse_values, show
+from mnnstudy.spec.spelling import fields
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,7 @@ class SearchSpec:
         return self.trials or 60
 
 
-_FIELDS: dict[str, Number | Choice] = {
+SEARCH_OPTIONS: dict[str, Number | Choice] = {
     "trials": Number(int, ge=1, optional=True),
     "hours": Number(float, gt=0, optional=True),
     "gpu_hours": Number(float, gt=0, optional=True),
@@ -52,7 +53,11 @@ def parse_search(key: Key, tree: Tree, objectives: tuple[str, ...]) -> SearchSpe
     entries = {str(field): (field, raw) for field, raw in as_mapping(key, tree).items()}
     if not (space := as_mapping(*entries.pop("space", (key, None)))):
         raise key.error("say what to search, as in 'space: {K: {min: 5, max: 20}}'.")
-    given: dict[str, Any] = {name: _FIELDS[name].parse(*entry) for name, entry in entries.items()}
+    given: dict[str, Any] = {
+        name: SEARCH_OPTIONS[name].parse(field, raw)
+        for name, (field, raw) in entries.items()
+        if raw is not None
+    }
     search = SearchSpec({name: _dimension(name, raw) for name, raw in space.items()}, **given)
     if not (search.trials or search.hours or search.gpu_hours):
         raise key.error("give a limit: trials, hours or gpu_hours.")
@@ -79,7 +84,7 @@ def _dimension(key: Key, raw: Tree) -> Dimension:
     if not raw:
         raise key.error("expected a list of choices, or {min: ..., max: ...}.")
     if not isinstance(raw, dict):
-        return tuple(dict.fromkeys(parse_value(key, choice) for choice in as_list(raw)))
+        return parse_values(key, raw)
     kind = SETTINGS[key].kind
     if not isinstance(kind, Number):
         raise key.error("this is not a number, so it has no range. List the choices.")

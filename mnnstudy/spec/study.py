@@ -8,13 +8,22 @@ from pathlib import Path
 from mnnstudy.errors import UserError
 from mnnstudy.spec.digest import digest
 from mnnstudy.spec.document import Key, Tree, as_list, as_mapping, parse_file, read_text
+from mnnstudy.spec.kinds import Choice, Number
 from mnnstudy.spec.metrics import METRICS
-from mnnstudy.spec.outline import Outline, fields, outline, overridden
-from mnnstudy.spec.settings import Choice, Number, Settings, Value, parse_settings, parse_value
+from mnnstudy.spec.outline import Outline, outline, overridden
+from mnnstudy.spec.settings import Settings, Value, parse_settings, parse_value, parse_values
 from mnnstudy.spec.space import SearchSpec, parse_search
+from mnnstudy.spec.spelling import fields
 
 MAX_RUNS = 20_000
 FRESH_SEEDS = 2**32  # confirmation runs add this to a seed, so no other run has theirs
+
+SEED = Number(int, ge=0, lt=FRESH_SEEDS)
+SEED_COUNT = Number(int, ge=1, le=MAX_RUNS)
+OBJECTIVE = Choice(tuple(name for name, metric in METRICS.items() if metric.direction))
+KEEP = Choice(("all", "best"))
+# A run trains on one device, so a second GPU would stand idle.
+RESOURCES = {"cpus": Number(float, ge=0.01), "gpus": Number(float, ge=0, le=1)}
 
 Sweep = dict[Key, tuple[Value, ...]]
 
@@ -48,7 +57,7 @@ def load_study(path: Path, overrides: Sequence[str] = ()) -> StudySpec:
     text = read_text(path)
     written = outline(parse_file(text, path))
     document = overridden(written, overrides)
-    entries = {str(key): (key, value) for key, value in document.items()}
+    entries = {str(key): (key, value) for key, value in document.items() if value is not None}
 
     def section(name: str) -> Outline:
         return as_mapping(*entries[name]) if name in entries else {}
@@ -63,31 +72,28 @@ def load_study(path: Path, overrides: Sequence[str] = ()) -> StudySpec:
         seeds=_seeds(*entries["seeds"]) if "seeds" in entries else (0,),
         sensitivity=_sweep(section("sensitivity")),
         grid=_sweep(section("grid")),
-        arms={
-            name: parse_settings(as_mapping(name, changes))
-            for name, changes in section("arms").items()
-        },
+        arms=_arms(section("arms")),
         search=parse_search(*entries["search"], objectives) if section("search") else None,
         objectives=objectives,
         resources=_resources(section("resources")),
-        keep=Choice(("all", "best")).parse(*entries["keep"]) if "keep" in entries else "all",
+        keep=KEEP.parse(*entries["keep"]) if "keep" in entries else "all",
     )
 
 
-def _is_safe(name: str) -> bool:
+def is_safe_name(name: str) -> bool:
     """Whether `name` is safe as the name of a folder in the store."""
-    return (
-        bool(re.fullmatch(r"[^./\\\x00-\x1f][^/\\\x00-\x1f]*", name)) and len(name.encode()) < 200
-    )
+    refused = r"^[.\s]|^$|[/\\\x00-\x1f\ud800-\udfff]"
+    return not re.search(refused, name) and len(name.encode()) < 200
 
 
 def _name(path: Path, written: Outline, document: Outline) -> str:
     """The study's name, with a suffix if overrides changed its base and did not rename it."""
     before: dict[str, Tree] = {str(key): value for key, value in written.items()}
     after: dict[str, Tree] = {str(key): value for key, value in document.items()}
-    name = after.get("name", path.stem)
-    if not isinstance(name, str) or not _is_safe(name):
-        raise UserError(f"{path}: name: use a short name with no slash and no leading dot.")
+    name = path.stem if after.get("name") is None else after["name"]
+    if not isinstance(name, str) or not is_safe_name(name):
+        place = next((key.origin.place for key in document if key == "name"), path)
+        raise UserError(f"{place}: name: use a short name with no slash and no leading dot.")
     if after.get("name") != before.get("name"):
         return name
     changes = _changed_settings(before.get("base"), after.get("base"))
@@ -112,12 +118,20 @@ def _means(key: Key, raw: Tree, value: Value) -> bool:
 
 
 def _seeds(key: Key, raw: Tree) -> tuple[int, ...]:
+    if raw == "0":
+        raise key.error("one number is a count of seeds. For the seed 0 alone, write [0].")
     if not isinstance(raw, list):
-        return tuple(range(Number(int, ge=1, le=MAX_RUNS).parse(key, raw)))
+        return tuple(range(SEED_COUNT.parse(key, raw)))
     if not raw:
         raise key.error("the list is empty. Give some seeds, or a count.")
-    kind = Number(int, ge=0, lt=FRESH_SEEDS)
-    return tuple(dict.fromkeys(kind.parse(key, seed) for seed in raw))
+    return tuple(dict.fromkeys(SEED.parse(key, seed) for seed in raw))
+
+
+def _arms(mapping: Outline) -> dict[Key, Settings]:
+    for name in mapping:
+        if not name:
+            raise UserError(f"{name.origin.place}: an arm needs a name.")
+    return {name: parse_settings(as_mapping(name, raw)) for name, raw in mapping.items()}
 
 
 def _sweep(mapping: Outline) -> Sweep:
@@ -125,19 +139,16 @@ def _sweep(mapping: Outline) -> Sweep:
     for key, raw in mapping.items():
         if not raw or isinstance(raw, dict):
             raise key.error("expected a list of values, such as [1, 2, 4].")
-        sweep[key] = tuple(dict.fromkeys(parse_value(key, value) for value in as_list(raw)))
+        sweep[key] = parse_values(key, raw)
     return sweep
 
 
 def _objectives(key: Key, raw: Tree) -> tuple[str, ...]:
     if any(str(name).lower().startswith("test") for name in as_list(raw)):
         raise key.error("a study must not select on the test split. Use val_accuracy.")
-    choice = Choice(tuple(name for name, metric in METRICS.items() if metric.direction))
-    return tuple(dict.fromkeys(choice.parse(key, name) for name in as_list(raw or None)))
+    return tuple(dict.fromkeys(OBJECTIVE.parse(key, name) for name in as_list(raw or None)))
 
 
 def _resources(mapping: Outline) -> Resources:
-    # A run trains on one device, so a second GPU would stand idle.
-    kinds = {"cpus": Number(float, ge=0.01), "gpus": Number(float, ge=0, le=1)}
-    given = fields(mapping, tuple(kinds))
-    return Resources(**{str(key): kinds[key].parse(key, raw) for key, raw in given.items()})
+    given = fields(mapping, RESOURCES)
+    return Resources(**{str(key): RESOURCES[key].parse(key, raw) for key, raw in given.items()})
