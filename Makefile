@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install quickstart test test-slow test-all check
+.PHONY: install quickstart test test-slow test-all check schema
 
 install: $(INSTALLED)
 
@@ -22,6 +22,9 @@ quickstart: install
 	  AWS_ACCESS_KEY_ID=mnnstudy AWS_SECRET_ACCESS_KEY=$$(secret) \
 	  AWS_ENDPOINT_URL=http://127.0.0.1:8333 MNNSTUDY_STORE=s3://mnnstudy \
 	  MLFLOW_TRACKING_URI=http://127.0.0.1:5000 RAY_API_SERVER_ADDRESS=http://127.0.0.1:8265
+
+schema: install
+	$(BIN)/python -m mnnstudy.spec.schema > studies/study.schema.json
 
 test: install
 	$(BIN)/pytest --numprocesses 2 --dist loadgroup -m 'not slow and not exhaustive'

@@ -1,0 +1,105 @@
+"""The JSON Schema of study files, for editors. `make schema` writes it to studies/.
+
+It has each key in its usual spelling, and no rule that depends on the data or on another setting.
+"""
+
+import json
+
+from mnnstudy.spec.kinds import Number, Schema, Toggle
+from mnnstudy.spec.settings import PER_STAGE, SETTINGS, STAGE_NAMES
+from mnnstudy.spec.space import SEARCH_OPTIONS
+from mnnstudy.spec.study import KEEP, OBJECTIVE, RESOURCES, SEED, SEED_COUNT
+
+_SPREAD = ("properties", "definitions", "settings", "sweep", "search", "space")
+
+
+def study_schema() -> Schema:
+    ranges = {name: _range(name) for name in SETTINGS}
+    space = _by_stage({name: _or_list(_value(name), *ranges[name]) for name in SETTINGS})
+    search = {name: kind.schema() for name, kind in SEARCH_OPTIONS.items()} | {"space": space}
+    settings, sweep = {"$ref": "#/definitions/settings"}, {"$ref": "#/definitions/sweep"}
+    sections: dict[str, tuple[str, Schema]] = {
+        "name": ("The study's name. Default: the file's stem", {"type": ["string", "number"]}),
+        "base": ("Any setting; the rest come from the recipe", settings),
+        "seeds": (
+            "A count, or a list",
+            {"anyOf": [SEED_COUNT.schema(), {"type": "array", "items": SEED.schema()}]},
+        ),
+        "sensitivity": ("One setting at a time, the others at base", sweep),
+        "grid": ("Every combination", sweep),
+        "arms": (
+            "Named variants, each compared with base",
+            {"type": ["object", "null"], "additionalProperties": settings},
+        ),
+        "search": ("Optuna proposes points of a space", _object(search) | {"required": ["space"]}),
+        "objective": ("What makes a trial the best", _or_list(OBJECTIVE.schema())),
+        "resources": (
+            "What one run gets. Default: fitted to the machine",
+            _object({name: kind.schema() for name, kind in RESOURCES.items()}),
+        ),
+        "keep": ("Whose weights stay on disk", KEEP.schema()),
+    }
+    return {
+        "$schema": "http://json-schema.org/draft-07/schema#",
+        "title": "An mnnstudy study",
+        **_object({name: {"description": text, **rest} for name, (text, rest) in sections.items()}),
+        "patternProperties": {"^x-": {}},
+        "definitions": {
+            "settings": _by_stage({name: _value(name) for name in SETTINGS}),
+            "sweep": _by_stage({name: _or_list(_value(name)) for name in SETTINGS}),
+            **{name: _setting(name) for name in SETTINGS},
+        },
+    }
+
+
+def as_json(schema: Schema) -> str:
+    """A line for each key, so that a change to a setting is a short diff."""
+
+    def lines(mapping: Schema, depth: int) -> str:
+        texts = {
+            key: lines(value, depth + 1) if key in _SPREAD else json.dumps(value)
+            for key, value in mapping.items()
+        }
+        entries = ",\n".join(f"{'  ' * depth}{json.dumps(key)}: {texts[key]}" for key in texts)
+        return f"{{\n{entries}\n{'  ' * (depth - 1)}}}"
+
+    return lines(schema, 1) + "\n"
+
+
+def _setting(name: str) -> Schema:
+    setting = SETTINGS[name]
+    by_recipe = name.rpartition(".")[2] in PER_STAGE or setting.default is None
+    return setting.kind.schema() | ({} if by_recipe else {"default": setting.default})
+
+
+def _value(name: str) -> Schema:
+    return {"$ref": f"#/definitions/{name}"}
+
+
+def _range(name: str) -> list[Schema]:
+    if not isinstance(SETTINGS[name].kind, Number):
+        return []
+    ends = {"min": _value(name), "max": _value(name), "log": Toggle().schema()}
+    return [_object(ends) | {"required": ["min", "max"]}]
+
+
+def _or_list(value: Schema, *others: Schema) -> Schema:
+    return {"anyOf": [value, {"type": "array", "items": value, "minItems": 1}, *others]}
+
+
+def _object(properties: Schema) -> Schema:
+    return {"type": ["object", "null"], "additionalProperties": False, "properties": properties}
+
+
+def _by_stage(properties: Schema) -> Schema:
+    """With `joint: {epochs: 2}` beside `joint.epochs: 2`."""
+    nested: dict[str, Schema] = {stage: {} for stage in STAGE_NAMES}
+    for name, value in properties.items():
+        stage, dot, rest = name.partition(".")
+        if dot:
+            nested[stage][rest] = value
+    return _object(properties | {stage: _object(each) for stage, each in nested.items()})
+
+
+if __name__ == "__main__":
+    print(as_json(study_schema()), end="")
