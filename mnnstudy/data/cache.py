@@ -2,20 +2,28 @@
 
 import hashlib
 import json
-from collections.abc import Callable
+import logging
+import os
+import shutil
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 import numpy as np
 from filelock import FileLock
 
 from mnnstudy.data.dataset import Dataset, Split, with_validation
-from mnnstudy.data.folder import list_images, read_folder
+from mnnstudy.data.folder import files_of, read_folder
+from mnnstudy.data.listing import list_images
 from mnnstudy.data.named import read_named
 from mnnstudy.data.npz import read_npz
+from mnnstudy.data.saving import save
+from mnnstudy.errors import UserError
 from mnnstudy.spec.datasets import DATA_INFO, DATA_LOCK, NAMED_DATASETS, DataInfo
-from mnnstudy.spec.digest import digest
+from mnnstudy.spec.text import printable
+
+_NOTICEABLE_FILES = 1000
+_notes = logging.getLogger("mnnstudy.notes")
 
 
 @dataclass(frozen=True)
@@ -51,7 +59,7 @@ class DataCache:
         with self._lock():
             if not self.holds(fingerprint):
                 decoded = read_named(source, self.folder / "downloads")
-                self._save(fingerprint, with_validation(decoded, source))
+                self._save(with_validation(decoded, source), fingerprint)
 
     def open(self, fingerprint: str) -> Prepared:
         folder = self.folder / fingerprint
@@ -68,17 +76,16 @@ class DataCache:
 
     def _fingerprint(self, path: Path) -> str:
         """A hash of the decoded content, remembered for as long as the files stay untouched."""
-        files, decode = _files_and_decoder(path)
-        stats = ((str(file), file.stat()) for file in files)
-        signature = digest([(name, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for name, s in stats])
-        memo = self.folder / "fingerprints" / signature
+        listing = list_images(path) if path.is_dir() else None
+        files = files_of(listing) if listing else [str(path)]
+        memo = self.folder / "fingerprints" / _signature(files)
         with self._lock():
             if memo.exists() and self.holds(fingerprint := memo.read_text()):
                 return fingerprint
-            dataset = with_validation(decode(), str(path))
-            fingerprint = _content_hash(dataset)
-            if not self.holds(fingerprint):
-                self._save(fingerprint, dataset)
+            if len(files) >= _NOTICEABLE_FILES:
+                _notes.info(f"Decoding the {len(files):,} images of {printable(str(path))}, once.")
+            dataset = read_folder(listing) if listing else read_npz(path)
+            fingerprint = self._save(with_validation(dataset, str(path)))
             memo.parent.mkdir(exist_ok=True)
             memo.write_text(fingerprint)
         return fingerprint
@@ -89,51 +96,30 @@ class DataCache:
     def holds(self, fingerprint: str) -> bool:
         return (self.folder / fingerprint / DATA_INFO).exists()
 
-    def _save(self, fingerprint: str, dataset: Dataset) -> None:
-        folder = self.folder / fingerprint
-        folder.mkdir(exist_ok=True)
-        for name, split in dataset.splits.items():
-            np.save(folder / f"{name}-images.npy", np.ascontiguousarray(split.images))
-            np.save(folder / f"{name}-labels.npy", split.labels)
-        mean, std = _channel_statistics(dataset.splits["train"])
-        info = {
-            "classes": dataset.classes,
-            "splits": list(dataset.splits),
-            "mean": mean,
-            "std": std,
-        }
-        draft = folder / "draft"
-        draft.write_text(json.dumps(info))
-        draft.replace(folder / DATA_INFO)  # last, since it marks the data as whole
+    def _save(self, dataset: Dataset, declared: str | None = None) -> str:
+        """With the lock held. Returns the fingerprint: the declared one, or else the content's."""
+        draft = self.folder / "draft"
+        draft.mkdir(exist_ok=True)
+        for leftover in draft.iterdir():
+            leftover.unlink()
+        try:
+            content = save(dataset, draft)
+            if not self.holds(fingerprint := declared or content):
+                shutil.rmtree(self.folder / fingerprint, ignore_errors=True)  # an unfinished copy
+                draft.rename(self.folder / fingerprint)
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)
+        return fingerprint
 
 
-def _files_and_decoder(path: Path) -> tuple[list[Path], Callable[[], Dataset]]:
-    if not path.is_dir():
-        return [path], partial(read_npz, path)
-    listing = list_images(path)
-    files = [file for split in listing.values() for images in split.values() for file in images]
-    return files, partial(read_folder, path, listing)
-
-
-def _content_hash(dataset: Dataset) -> str:
-    arrays = {
-        name: [
-            (
-                array.shape,
-                str(array.dtype),
-                hashlib.sha256(np.ascontiguousarray(array).data).hexdigest(),
-            )
-            for array in (split.images, split.labels)
-        ]
-        for name, split in dataset.splits.items()
-    }
-    return digest(dataset.classes, arrays)
-
-
-def _channel_statistics(split: Split) -> tuple[list[float], list[float]]:
-    """Mean and standard deviation, in pieces, to keep the float64 copy small."""
-    pieces = np.array_split(split.images, min(len(split.images), 1 + split.images.size // 2**22))
-    pixels = split.images[..., 0].size
-    mean = sum(np.einsum("nhwc->c", piece, dtype=np.float64) for piece in pieces) / pixels
-    variance = sum(np.einsum("nhwc->c", (piece - mean) ** 2) for piece in pieces) / pixels
-    return np.asarray(mean).tolist(), np.where(variance > 0, np.sqrt(variance), 1.0).tolist()
+def _signature(files: Sequence[str]) -> str:
+    signature = hashlib.sha256()
+    for file in files:
+        try:
+            stat = os.stat(file)  # noqa: PTH116
+        except OSError as error:  # such as a link to a file that has gone
+            raise UserError(f"{file}: {error.strerror}. Remove or replace it.") from None
+        signature.update(
+            os.fsencode(f"{file} {stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns}")
+        )
+    return signature.hexdigest()[:20]

@@ -1,16 +1,18 @@
 """A decoded data set, and its validation split."""
 
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mnnstudy.errors import UserError
+from mnnstudy.errors import UserError, listed
 
 MIN_SIDE = 8
 MAX_SIDE = 512
 VALIDATION_SHARE = 0.2
+_VALUES_IN_A_PIECE = 2**19
 
 
 @dataclass(frozen=True)
@@ -18,8 +20,13 @@ class Split:
     images: NDArray[Any]  # image, height, width, channel; uint8 or float32
     labels: NDArray[np.int64]
 
-    def take(self, chosen: NDArray[np.bool_]) -> "Split":
-        return Split(self.images[chosen], self.labels[chosen])
+    def take(self, chosen: NDArray[np.bool_]) -> Self:
+        return replace(self, images=self.images[chosen], labels=self.labels[chosen])
+
+    def pieces(self) -> Iterator[NDArray[Any]]:
+        """The images in order, a few at a time. There is a piece even if there is no image."""
+        count = min(len(self.images), self.images.size // _VALUES_IN_A_PIECE)
+        return iter(np.array_split(self.images, max(1, count)))
 
 
 @dataclass(frozen=True)
@@ -38,7 +45,7 @@ def with_validation(dataset: Dataset, source: str) -> Dataset:
     if scarce := [name for name, n in zip(dataset.classes, counts, strict=True) if n < needed]:
         raise UserError(
             f"{source}: each class needs at least {needed} training images."
-            f" Add some to, or remove: {', '.join(scarce[:10])}."
+            f" Add some to, or remove: {listed(scarce)}."
         )
     if "val" in dataset.splits:
         return dataset

@@ -1,0 +1,137 @@
+"""Which files of a folder are images, and of which class and split. Nothing here opens one.
+
+Paths are text, since a `Path` for each of 100,000 files takes longer than listing them.
+"""
+
+import os
+import re
+from functools import cache
+from pathlib import Path
+from typing import NoReturn
+from unicodedata import normalize
+
+from PIL import Image
+
+from mnnstudy.errors import UserError, listed, suggestion
+
+# Pillow goes by content, and for some other formats would run an outside program.
+FORMATS = ("AVIF", "BMP", "GIF", "JPEG", "JPEG2000", "PNG", "PPM", "TIFF", "WEBP")
+# Beside hidden files. @eaDir holds a Synology drive's thumbnails, which are images.
+_CLUTTER = {"__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN", "mnnstudy-store"}
+_SPLITS = {
+    "train": "train",
+    "training": "train",
+    "val": "val",
+    "valid": "val",
+    "validation": "val",
+    "test": "test",
+    "testing": "test",
+}
+_LAYOUT = "as in cat/1.png or train/cat/1.png"
+
+# For each split, the image files of each class.
+Listing = dict[str, dict[str, list[str]]]
+
+
+def image_files(folder: Path) -> list[str]:
+    """At any depth, in an order that depends on their names alone."""
+    found, seen, suffixes = [], set(), _suffixes()
+    for parent, folders, names in os.walk(folder, onerror=_refuse, followlinks=True):
+        if (real := os.path.realpath(parent)) in seen:
+            raise UserError(f"{parent}: a link leads to {real} a second time. Remove the link.")
+        seen.add(real)
+        folders[:] = sorted(name for name in folders if not _is_clutter(name))
+        images = (name for name in sorted(names) if name.lower().endswith(suffixes))
+        found += [f"{parent}{os.sep}{name}" for name in images if not _is_clutter(name)]
+    return found
+
+
+def list_images(root: Path) -> Listing:
+    """A folder of class folders, with or without train, val and test above them."""
+    folders = _subfolders(root)
+    if any(_split_of(folder) == "train" and _holds_classes(folder) for folder in folders):
+        return _splits(root, folders)
+    if len(folders) == 1 and _subfolders(folders[0]):  # as unpacking an archive leaves it
+        return list_images(folders[0])
+    _refuse_splits_as_classes(root, folders)
+    return {"train": _classes(root)}
+
+
+def _splits(root: Path, folders: list[Path]) -> Listing:
+    listing: Listing = {}
+    for folder in folders:
+        split = _split_of(folder)
+        if split != "train" and not image_files(folder):
+            continue
+        if split is None:
+            raise UserError(f"{folder}: beside train, only val and test may hold images.")
+        if split in listing:
+            raise UserError(f"{root}: two folders stand for the {split} split. Keep one.")
+        listing[split] = _classes(folder)
+    for split, classes in listing.items():
+        for name in (name for name in classes if classes[name] and name not in listing["train"]):
+            hint = suggestion(name, listing["train"])
+            raise UserError(f"{root}: the class '{name}' is in {split} but not in train. {hint}")
+    return listing
+
+
+def _classes(folder: Path) -> dict[str, list[str]]:
+    classes: dict[str, list[str]] = {}
+    for each in _subfolders(folder):
+        if re.search("[\ud800-\udfff]", each.name):
+            raise UserError(f"{each}: its name is not UTF-8. Rename it.")
+        # macOS spells accents in file names apart from their letters.
+        classes.setdefault(normalize("NFC", each.name), []).extend(image_files(each))
+    if not any(classes.values()):
+        remedy = " Move any images without labels elsewhere." * (_split_of(folder) == "test")
+        raise UserError(f"{folder}: expected a folder of images for each class, {_LAYOUT}.{remedy}")
+    return classes
+
+
+def _refuse_splits_as_classes(root: Path, folders: list[Path]) -> None:
+    """Read as classes, these would train on the test images."""
+    if folders and all(map(_split_of, folders)):
+        raise UserError(f"{root}: expected train, with a folder of images for each class in it.")
+    alike = [each for each in folders if _names_a_split(each) and _holds_classes(each)]
+    if len(alike) > 1:
+        names = listed([each.name for each in alike])
+        raise UserError(f"{root}: {names} look like splits. Name them train, val and test.")
+    for folder in folders:
+        if {"train", "test"} <= set(map(_split_of, _subfolders(folder))):
+            raise UserError(f"{folder}: the splits go above the classes, as in train/cat/1.png.")
+
+
+def _holds_classes(folder: Path) -> bool:
+    """As a split does. A class may be called train too."""
+    return len(_subfolders(folder)) > 1
+
+
+def _split_of(folder: Path) -> str | None:
+    return _SPLITS.get(folder.name.lower())
+
+
+def _names_a_split(folder: Path) -> bool:
+    """Such as seg_train, or Test Set."""
+    return any(word.lower() in _SPLITS for word in re.findall("[A-Z]?[a-z]+|[A-Z]+", folder.name))
+
+
+def _subfolders(folder: Path) -> list[Path]:
+    with os.scandir(folder) as entries:
+        return sorted(
+            Path(each) for each in entries if each.is_dir() and not _is_clutter(each.name)
+        )
+
+
+def _is_clutter(name: str) -> bool:
+    return name.startswith(".") or name in _CLUTTER
+
+
+@cache
+def _suffixes() -> tuple[str, ...]:
+    readable = (suffix for suffix, kind in Image.registered_extensions().items() if kind in FORMATS)
+    # Pillow cannot read an iPhone's photographs. They are refused by name, and not passed over.
+    return (*readable, ".heic", ".heif")
+
+
+def _refuse(error: OSError) -> NoReturn:
+    raise UserError(f"{error.filename}: {error.strerror}.")
