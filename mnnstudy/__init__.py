@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from mnnstudy.study.report import dashboard
     from mnnstudy.study.running import run
     from mnnstudy.study.single import train
+    from mnnstudy.study.starting import init
 
 __all__ = [
     "Observer",
@@ -26,6 +27,7 @@ __all__ = [
     "explain",
     "export",
     "gc",
+    "init",
     "logs",
     "plan",
     "predict",
@@ -51,6 +53,7 @@ _MODULES = {
     "study.report": ("dashboard",),
     "study.running": ("run",),
     "study.single": ("train",),
+    "study.starting": ("init",),
 }
 
 

@@ -2,6 +2,8 @@
 
 import dataclasses
 import json
+import logging
+import shlex
 import sys
 from enum import StrEnum
 from functools import partial
@@ -11,10 +13,10 @@ from typing import Annotated
 import typer
 
 from mnnstudy.cli import cluster, models
+from mnnstudy.cli.failures import reported
 from mnnstudy.cli.options import Format, Json, Output, Overrides, StorePath, Studies, Study
 from mnnstudy.cli.stopping import stoppable
-from mnnstudy.errors import StudyStoppedError, UserError
-from mnnstudy.privacy import without_secrets
+from mnnstudy.errors import UserError
 from mnnstudy.spec.text import printable
 
 app = typer.Typer(
@@ -34,6 +36,22 @@ class Table(StrEnum):
     ablation = "ablation"
     methods = "methods"
     cost = "cost"
+
+
+@app.command()
+def init(
+    source: Annotated[
+        str | None,
+        typer.Argument(help="An image folder, an .npz, a data set's name, or a bundled study."),
+    ] = None,
+    output: Output = None,
+    store: StorePath = None,
+) -> None:
+    """Write a study file to edit: fitted to your data, or by default the quickstart."""
+    from mnnstudy.study.starting import init
+
+    typer.echo(file := init(source, output, store))
+    typer.echo(f"Edit it, then try: mnnstudy plan {printable(shlex.quote(str(file)))}", err=True)
 
 
 @app.command()
@@ -231,15 +249,8 @@ app.add_typer(models.app)
 
 
 def main() -> None:
-    try:
+    notes = logging.getLogger("mnnstudy.notes")  # why a wait is long
+    notes.handlers, notes.propagate = [logging.StreamHandler()], False
+    notes.setLevel(logging.INFO)
+    with reported():
         app(prog_name="mnnstudy")
-    except (UserError, PermissionError, IsADirectoryError, NotADirectoryError) as error:
-        _fail(error, status=2)
-    except StudyStoppedError as error:
-        _fail(error, status=1)
-
-
-def _fail(error: Exception, status: int) -> None:
-    lines = [*without_secrets(str(error)).splitlines(), *getattr(error, "__notes__", ())]
-    typer.echo("Error: " + "\n".join(map(printable, lines)), err=True)
-    sys.exit(status)

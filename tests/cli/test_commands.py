@@ -1,4 +1,5 @@
 import csv
+import re
 
 import pytest
 
@@ -70,3 +71,26 @@ def test_status_and_dashboard(quickstart, tmp_path):
 
 def test_control_characters_do_not_reach_the_terminal():
     assert printable("é\x1b[2J\n") == r"é\x1b[2J\n"
+
+
+def test_off_a_terminal_a_study_prints_plain_lines_of_its_own(quickstart):
+    assert not re.search("[\x1b\r]", quickstart.done.stdout + quickstart.done.stderr)
+    ours = r"quickstart: .*|.* seed=\d+: finished, validation accuracy .*|\d+%.*"
+    assert [
+        line for line in quickstart.done.stderr.splitlines() if not re.fullmatch(ours, line)
+    ] == []
+
+
+def test_an_unforeseen_error_ends_with_the_path_of_its_log(tmp_path):
+    (tmp_path / "store.json").write_text("{}")
+    done = cli("status", "--store", tmp_path, expect=1, env={"TMPDIR": str(tmp_path)})
+    [log] = tmp_path.glob("mnnstudy-*.log")
+    assert done.stderr == f"Error: KeyError: 'format'\nThe full log is at {log}\n"
+    assert "Traceback" in log.read_text()
+
+
+def test_help_imports_no_library_of_the_work():
+    imported = cli("--help", env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
+    modules = {line.rpartition("|")[2].strip() for line in imported.splitlines()}
+    assert "typer" in modules
+    assert not modules & {"numpy", "pydantic", "pandas", "torch", "ray", "mlflow"}
