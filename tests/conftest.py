@@ -15,14 +15,14 @@ from types import SimpleNamespace  # noqa: E402
 
 import pytest  # noqa: E402
 import torch  # noqa: E402
-from playwright.sync_api import expect, sync_playwright  # noqa: E402
 
 from mnnstudy.data.cache import DataCache  # noqa: E402
 from mnnstudy.store.store import Store  # noqa: E402
 from tests.support import REPOSITORY, cli  # noqa: E402
 
 torch.set_num_threads(1)
-expect.set_options(timeout=20_000)
+if not torch.cuda.is_available():
+    os.environ["TRITON_INTERPRET"] = "1"
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -59,6 +59,9 @@ def quickstart(tmp_path_factory):
 @pytest.fixture
 def page():
     """A page in headless Chromium that can reach loopback alone. `problems` collects its errors."""
+    from playwright.sync_api import expect, sync_playwright
+
+    expect.set_options(timeout=20_000)
     program = shutil.which("chromium") or shutil.which("chromium-browser")
     if not program and not os.environ.get("CI"):
         pytest.skip("needs chromium on the PATH")

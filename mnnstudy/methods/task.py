@@ -44,8 +44,10 @@ class Context:
             return FlatNetwork(backbone, self.data)
 
     def parent_flat(self, backbone: str, parent: int = 0) -> FlatNetwork:
-        flat = self.new_flat(backbone)
-        flat.load_state_dict({name: self.parents[parent][name] for name in flat.state_dict()})
+        with torch.device("meta"):
+            flat = FlatNetwork(backbone, self.data)
+        weights = {name: self.parents[parent][name].clone() for name in flat.state_dict()}
+        flat.load_state_dict(weights, assign=True)
         return flat
 
 
@@ -71,11 +73,11 @@ class StageTask(Task):
     def state(self) -> dict[str, Tensor]:
         return self.network.state_dict() | self.optimizer.state()
 
+    def predict(self, split: Batches) -> Predictions:
+        return predict(self.engine, self.network, split)
+
     def end_epoch(self, epoch: int) -> dict[str, float]:
-        self._latest, labels = (
-            predict(self.engine, self.network, self.validation),
-            self.validation.labels,
-        )
+        self._latest, labels = self.predict(self.validation), self.validation.labels
         is_routed = isinstance(self.network, RoutedNetwork)
         return self._latest.validation_scores(labels) | (
             self._latest.routing_scores(labels) if is_routed else {}
@@ -83,7 +85,7 @@ class StageTask(Task):
 
     def finish(self) -> Predictions:
         """Make the network final, and give its answers for the validation split."""
-        return self._latest or predict(self.engine, self.network, self.validation)
+        return self._latest or self.predict(self.validation)
 
     def final_metrics(self) -> dict[str, float]:
         """What the stage reports at its end, beyond the scores of its predictions."""

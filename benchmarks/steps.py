@@ -1,0 +1,114 @@
+"""Time MNN-CH's training steps, ours beside the paper's way and PyTorch's stock switches.
+
+    python benchmarks/steps.py [--stage joint] [--active 7 4] [--paper-only] [K=20 batch_size=512]
+
+It uses the GPU if there is one. The default is VGG16 on CIFAR-100's shape, K=10 and batches of 128.
+"""
+
+import argparse
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from statistics import median
+
+import torch
+from steps_stock import PAPER, STOCK, STREAMS, stock_step
+from torch import Tensor
+
+from mnnstudy.cluster.gpus import find_gpus
+from mnnstudy.methods.joint import JointTask
+from mnnstudy.methods.probe import noise_context
+from mnnstudy.methods.task import StageTask
+from mnnstudy.methods.tasks import new_task
+from mnnstudy.spec.datasets import NAMED_DATASETS
+from mnnstudy.spec.document import parse_override
+from mnnstudy.spec.settings import parse_settings
+from mnnstudy.spec.trial import resolve
+from mnnstudy.training.engine import Engine, engine_for
+from mnnstudy.training.loop import Stepper
+
+STAGES = ("root", "branches", "joint")
+
+
+def task_on_noise(
+    stage: str, engine: Engine, settings: list[str], side: int = 32, classes: int = 100
+) -> StageTask:
+    given = {"dataset": "cifar100", "lr": 1e-4, "branches.epochs": 1}
+    for setting in settings:
+        given |= parse_settings(parse_override(setting))
+    names = tuple(map(str, range(classes)))
+    data = replace(NAMED_DATASETS["cifar100"], shape=(side, side, 3), classes=names)
+    spec = resolve(given, lambda _: data).stages[STAGES.index(stage)]
+    data = replace(data, train_size=spec.fit.batch_size)
+    return new_task(spec, noise_context(spec, data, engine))
+
+
+def first_batch(task: StageTask) -> tuple[Tensor, Tensor]:
+    random = torch.Generator().manual_seed(0)
+    return next(task.train.augmented(task.order(random)[:1], "none", 0, random))
+
+
+def our_step(task: StageTask, active: float) -> Callable[[], None]:
+    if isinstance(task, JointTask):
+        _set_load(task, active)
+    task.begin_epoch(task.fit.epochs - 1)
+    batch = first_batch(task)
+    stepper = Stepper(task, *batch)
+    return lambda: stepper(*batch)
+
+
+def _set_load(task: JointTask, active: float) -> None:
+    """Routing on noise means nothing. It is still computed, and then its outcome is replaced."""
+    shape, team = (len(task.load_K), task.batch_size), task.team
+    order = torch.randperm(shape[0] * shape[1], generator=torch.Generator().manual_seed(0))
+    wanted_KB = (order.view(shape) < active * shape[1]).float().to(task.engine.device)
+    task.load_K.copy_(wanted_KB.mean(dim=1))
+    task.capacities = None
+
+    def assign(routing, capacities):
+        gate_KB = routing.active_KB - routing.active_KB.detach() + wanted_KB
+        return type(team).assign(team, replace(routing, active_KB=gate_KB), capacities)
+
+    team.assign = assign
+
+
+def milliseconds(step: Callable[[], None], gpu: bool) -> float:
+    """The median of three timings, after one that warms up."""
+    steps, timings = 20 if gpu else 1, []
+    for _ in range(4):
+        started = time.perf_counter()
+        for _ in range(steps):
+            step()
+        if gpu:
+            torch.cuda.synchronize()
+        timings.append(1000 * (time.perf_counter() - started) / steps)
+    return median(timings[1:])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("settings", nargs="*")
+    parser.add_argument("--stage", choices=STAGES, action="append")
+    parser.add_argument("--active", type=float, nargs="+", default=[7], help="branches an image")
+    parser.add_argument("--side", type=int, default=32, help="of an image")
+    parser.add_argument("--classes", type=int, default=100)
+    parser.add_argument("--paper-only", action="store_true", help="compile no baseline")
+    options, gpu = parser.parse_args(), find_gpus().count > 0
+    engine = engine_for(gpu, find_gpus().precision)
+    print(f"{engine.hardware}, torch {torch.__version__}")
+    for stage in options.stage or STAGES:
+        task = task_on_noise(stage, engine, options.settings, options.side, options.classes)
+        tuned = [STOCK] + [STREAMS] * (stage != "root") if gpu and not options.paper_only else []
+        theirs = {
+            way.name: milliseconds(stock_step(way, stage, task.network, *first_batch(task)), gpu)
+            for way in (PAPER, *tuned)
+        }
+        for active in options.active if stage == "joint" else [0]:
+            ours = milliseconds(our_step(task, active), gpu)
+            ratios = (f"{name} {ms:.2f} ms ({ms / ours:.2f}x)" for name, ms in theirs.items())
+            load = f", {active:g} active" if active else ""
+            print(f"{stage}{load}: ours {ours:.2f} ms", *ratios, sep="; ", flush=True)
+
+
+if __name__ == "__main__":
+    main()

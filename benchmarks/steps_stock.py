@@ -1,0 +1,87 @@
+"""The baselines of `steps.py`: MNN-CH's steps in PyTorch's own layers and optimisers."""
+
+from collections.abc import Callable, Sequence
+from copy import deepcopy
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from mnnstudy.models.centers import center_loss, move_centers
+from mnnstudy.models.layers import Convolutions
+from mnnstudy.models.routing import combine, route
+from mnnstudy.training.engine import CudaEngine, Engine
+
+
+@dataclass(frozen=True)
+class Way:
+    name: str
+    tuned: bool = False  # bf16, channels-last, fused optimisers, torch.compile and a CUDA graph
+    streams: bool = False  # one for each branch
+
+
+PAPER = Way("the paper's way")
+STOCK = Way("bf16, compile, graph", tuned=True)
+STREAMS = Way("and streams", tuned=True, streams=True)
+
+
+def stock_step(
+    way: Way, stage: str, network: nn.Module, images: Tensor, labels: Tensor
+) -> Callable[[], None]:
+    """As in the paper, every branch sees the whole batch in the joint stage, and is masked."""
+    layout = torch.channels_last if way.tuned else torch.contiguous_format
+    network, images = _plain(network, way).to(memory_format=layout), images.to(memory_format=layout)
+    taught = network.branches if stage == "branches" else network
+    network.eval()
+    taught.train()
+    weights = [each for name, each in taught.named_parameters() if "hierarchy" not in name]
+    fused = {"fused": True} if way.tuned else {}
+    optimizers = [torch.optim.SGD(weights, 1e-4, momentum=0.9, weight_decay=5e-4, **fused)]
+    if stage == "joint":
+        prototypes = network.hierarchy.parameters()
+        optimizers.append(torch.optim.Adam(prototypes, 1e-3, capturable=way.tuned, **fused))
+
+    precision, device = "bf16" if way.tuned else "fp32", images.device.type
+    engine = CudaEngine(precision) if way.streams else Engine(precision, device)
+    ready = (lambda f: torch.compile(f, dynamic=False)) if way.tuned else (lambda f: f)
+    trunk, features_of = ready(network.trunk), ready(network.root.features)
+    branches: Sequence[nn.Module] = [ready(each) for each in getattr(network, "branches", ())]
+
+    def branches_loss() -> Tensor:
+        with torch.no_grad(), engine.autocast():
+            maps = trunk(images)
+        logits = torch.cat(engine.fan_out(branches, maps.chunk(len(branches)))).float()
+        return F.cross_entropy(logits, labels) * len(branches)
+
+    def whole_loss() -> Tensor:
+        with engine.autocast():
+            maps = trunk(images)
+            features = features_of(maps).float()
+            root = network.root.classifier(features).float()
+        loss = F.cross_entropy(root, labels) + 5e-3 * center_loss(features, labels, network.centers)
+        if branches:
+            centers, hierarchy = network.centers.clone(), network.hierarchy
+            active = route(root, hierarchy(centers), hierarchy.threshold).active_KB
+            logits = torch.stack(engine.fan_out(branches, [maps] * len(branches))).float()
+            loss = loss + F.cross_entropy(combine(logits, active, constant_count=True), labels)
+        move_centers(features, labels, network.centers)
+        return loss
+
+    def step() -> None:
+        engine.backward(branches_loss() if stage == "branches" else whole_loss())
+        for optimizer in optimizers:
+            optimizer.step()
+            optimizer.zero_grad()
+
+    return CudaEngine(precision).repeatable(step) if way.tuned else step
+
+
+def _plain(network: nn.Module, way: Way) -> nn.Module:
+    network = deepcopy(network)
+    for block in (each for each in network.modules() if isinstance(each, Convolutions)):
+        block.is_fused = False
+        pools = [n for n, layer in enumerate(block) if isinstance(layer, nn.MaxPool2d)]
+        for place in pools if way is PAPER else ():  # it has ReLU, and then the pool
+            block[place], block[place + 1] = block[place + 1], block[place]
+    return network
