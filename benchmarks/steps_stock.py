@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from mnnstudy.models.centers import center_loss, move_centers
-from mnnstudy.models.layers import Convolutions
+from mnnstudy.models.layers import Convolution, Convolutions
 from mnnstudy.models.routing import combine, route
 from mnnstudy.training.engine import CudaEngine, Engine
 
@@ -79,6 +79,8 @@ def stock_step(
 
 def _plain(network: nn.Module, way: Way) -> nn.Module:
     network = deepcopy(network)
+    for layer in (each for each in network.modules() if isinstance(each, Convolution)):
+        layer.skips_padding = False
     for block in (each for each in network.modules() if isinstance(each, Convolutions)):
         block.is_fused = False
         pools = [n for n, layer in enumerate(block) if isinstance(layer, nn.MaxPool2d)]

@@ -68,7 +68,7 @@ def predict(
         return Predictions(logits_BN, logits_BN, nobody_BK.bool(), nobody_BK)
     network.eval()
     team, parts = team or Team(engine, network.branches), []
-    for images in split.in_order(engine.evaluation_values):
+    for images in split.in_order(team.evaluation_values):
         with engine.autocast():
             maps = network.trunk(images)
             root_outputs = network.root(maps).float()

@@ -44,10 +44,8 @@ class Context:
             return FlatNetwork(backbone, self.data)
 
     def parent_flat(self, backbone: str, parent: int = 0) -> FlatNetwork:
-        with torch.device("meta"):
-            flat = FlatNetwork(backbone, self.data)
-        weights = {name: self.parents[parent][name].clone() for name in flat.state_dict()}
-        flat.load_state_dict(weights, assign=True)
+        flat = self.new_flat(backbone)  # not on the meta device, which imports the compiler
+        flat.load_state_dict({name: self.parents[parent][name] for name in flat.state_dict()})
         return flat
 
 

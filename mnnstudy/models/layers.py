@@ -7,12 +7,22 @@ from typing import TYPE_CHECKING
 import torch
 from torch import Tensor, nn
 
+from mnnstudy.kernels import small_maps
 from mnnstudy.spec.backbones import Layer
 
 if TYPE_CHECKING:
     from mnnstudy.kernels.norm import Norm
 
 NORM_TENSORS = ("weight", "bias", "running_mean", "running_var", "num_batches_tracked")
+
+
+class Convolution(nn.Conv2d):
+    skips_padding = False  # where that pays
+
+    def forward(self, maps: Tensor) -> Tensor:
+        if self.skips_padding and small_maps.suit(maps, self):
+            return small_maps.convolve(maps, self.weight)
+        return super().forward(maps)
 
 
 class Convolutions(nn.Sequential):
@@ -61,7 +71,7 @@ def _normalised(
 ) -> list[nn.Module]:
     padding = (kernel[0] // 2, kernel[1] // 2)
     return [
-        nn.Conv2d(channels, filters, kernel, stride, padding, bias=False),
+        Convolution(channels, filters, kernel, stride, padding, bias=False),
         nn.BatchNorm2d(filters),
     ]
 

@@ -36,6 +36,7 @@ class Team:
     def __init__(self, engine: Engine, branches: nn.ModuleList) -> None:
         self.engine, self.branches = engine, branches
         self.needs_capacities = engine.static_shapes  # to train, since it cannot read its load
+        self.evaluation_values = engine.evaluation_values
 
     def optimizer(self, fit: Fit, *others: nn.Module) -> SGD:
         """For the branches and these other modules."""

@@ -7,11 +7,12 @@ from contextlib import AbstractContextManager, contextmanager
 from functools import cache
 from importlib.util import find_spec
 from typing import TypeVar
+from weakref import WeakSet
 
 import torch
 from torch import Tensor, nn
 
-from mnnstudy.models.layers import Convolutions
+from mnnstudy.models.layers import Convolution, Convolutions
 from mnnstudy.store.records import cpu_name
 
 Step = Callable[[], None]
@@ -42,6 +43,8 @@ class Engine:
         for module in network.modules():
             if isinstance(module, Convolutions):
                 module.is_fused = self.fuses
+            elif isinstance(module, Convolution):
+                module.skips_padding = (self.device.type, self.precision) == ("cpu", "fp32")
         return network.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def autocast(self) -> AbstractContextManager[object]:
@@ -88,6 +91,7 @@ class CudaEngine(Engine):
         torch.backends.cudnn.benchmark = True
         self.fuses = precision == "bf16" and _has_triton()
         self._forked: list[torch.cuda.Stream] = []
+        self._graphs: WeakSet[torch.cuda.CUDAGraph] = WeakSet()
 
     @property
     def hardware(self) -> str:
@@ -129,7 +133,7 @@ class CudaEngine(Engine):
         return torch.cuda.current_stream().record_event()
 
     def repeatable(self, step: Step) -> Step:
-        return _GraphedStep(step)
+        return _GraphedStep(step, self._graphs)
 
     def _join(self) -> None:
         for stream in self._forked:
@@ -156,12 +160,13 @@ class _GraphedStep:
     """Calls the step a few times, so that cuDNN has chosen its kernels, then replays it as a graph.
 
     Every call trains on its batch: capture itself runs nothing, and is followed by a replay.
+    A step leaves nothing in its working memory, so it shares that with the other `graphs`.
     """
 
     WARM_UP = 3
 
-    def __init__(self, step: Step) -> None:
-        self._step = step
+    def __init__(self, step: Step, graphs: WeakSet[torch.cuda.CUDAGraph]) -> None:
+        self._step, self._graphs = step, graphs
         self._calls = 0
         self._graph = torch.cuda.CUDAGraph()
 
@@ -174,8 +179,10 @@ class _GraphedStep:
             torch.cuda.current_stream().wait_stream(_stream(0))
             return
         if self._calls == self.WARM_UP + 1:
-            with torch.cuda.graph(self._graph, stream=_stream(0)):
+            other = next(iter(self._graphs), None)
+            with torch.cuda.graph(self._graph, other.pool() if other else None, _stream(0)):
                 self._step()
+            self._graphs.add(self._graph)
         self._graph.replay()
 
 

@@ -94,25 +94,25 @@ class Stepper:
 def train(task: Task, seed: int, epochs_done: int = 0) -> Iterator[dict[str, float]]:
     """Train the stage, yielding each epoch's metrics."""
     fit = task.fit
-    stepper: Stepper | None = None
+    steppers: dict[int, Stepper] = {}  # of each pass
     captured: Hashable = None
     for epoch in range(epochs_done, fit.epochs):
         random = generator(seed, task.name, epoch)
         orders, baked_in = task.passes(random), task.begin_epoch(epoch)
+        if baked_in != captured:
+            steppers, captured = {}, baked_in
         means, steps, lr = torch.zeros(2, dtype=torch.float64), sum(map(len, orders)), 0.0
         with task.engine.seeded(derive_seed(seed, task.name, epoch, "dropout")):
             for place, order in enumerate(orders):
                 task.begin_pass(place)
-                if (baked_in, place) != captured:
-                    stepper, captured = None, (baked_in, place)
                 batches = task.train.augmented(order, fit.augment, fit.cutout, random)
                 for step, batch in enumerate(batches):
                     done = (epoch + (step + 0.5) / len(order)) / fit.epochs
                     task.optimizer.lr.fill_(lr := fit.lr * SCHEDULES[fit.schedule](done))
-                    stepper = stepper or Stepper(task, *batch)
-                    stepper(*batch)
-                assert stepper is not None
-                means += stepper.take_totals() / steps
+                    if place not in steppers:
+                        steppers[place] = Stepper(task, *batch)
+                    steppers[place](*batch)
+                means += steppers[place].take_totals() / steps
         loss, accuracy = means.tolist()
         require_finite({"loss": loss})
         yield require_finite(

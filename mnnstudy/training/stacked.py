@@ -3,6 +3,7 @@
 Axes: B sample, N class, K branch, D feature.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -45,6 +46,8 @@ class StackedTeam(Team):
 
         super().__init__(engine, branches)
         self.needs_capacities = False
+        # Each branch holds memory for a whole batch, so many branches get smaller ones.
+        self.evaluation_values //= math.ceil(len(branches) / 10)
         self._classifier = [self._stack(f"classifier.{name}") for name in ("weight", "bias")]
         self._layers: list[tuple[Convolution, Norm]] = []
         head = branches[0]

@@ -1,15 +1,17 @@
 import os
 
+import psutil
 import pytest
 import torch
 from torch.testing import assert_close
 
 import mnnstudy
 from mnnstudy.cluster.gpus import find_gpus
+from mnnstudy.methods.execute import execute
 from mnnstudy.spec.methods import METHODS
 from mnnstudy.training.engine import CudaEngine, Engine
 from mnnstudy.training.loop import train
-from tests.stages import new_task, trained
+from tests.stages import last_stage, new_task, trained
 from tests.support import TINY_BASE, write_study
 
 pytestmark = pytest.mark.gpu
@@ -69,6 +71,28 @@ def test_bf16_learns(store, settings):
         store, f"root.epochs=6 joint.lr=0.03 branches.lr=0.01 {settings}", CudaEngine("bf16")
     )
     assert record.metrics["val_accuracy"] > 0.9
+
+
+def test_data_too_big_for_the_gpu_trains_the_same(store, monkeypatch):
+    ends = []
+    for free in (2**40, 0):
+        monkeypatch.setattr(torch.cuda, "mem_get_info", lambda device, free=free: (free, 2**40))
+        with torch.backends.cudnn.flags(enabled=True, deterministic=True):
+            task = new_task(store, "method=flat", CudaEngine(find_gpus().precision))
+            ends.append(list(train(task, seed=0)))
+        assert task.train._images.is_cuda == bool(free)
+    assert ends[0] == ends[1]
+
+
+def test_a_workers_memory_is_flat_over_fifty_runs(store):
+    used = []
+    for seed in range(50):
+        engine = CudaEngine(find_gpus().precision)
+        list(execute(last_stage(store, "joint.epochs=1", engine, seed), store, engine))
+        used.append((torch.cuda.memory_reserved(), psutil.Process().memory_info().rss))
+    print("GPU and host bytes after runs 10 and 50:", used[9], used[49])
+    assert used[49][0] <= 1.1 * used[9][0]
+    assert used[49][1] <= 1.1 * used[9][1]
 
 
 def test_a_study_uses_the_gpu_it_finds(store, tmp_path):
