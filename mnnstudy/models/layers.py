@@ -63,7 +63,8 @@ class Convolutions(nn.Sequential):
 
 @cache
 def _everyone(samples: int, device: torch.device) -> Tensor:
-    return torch.full((1,), samples, dtype=torch.int32, device=device)
+    """A copy from the host waits until it is done, so that any stream may read it."""
+    return torch.tensor([samples], dtype=torch.int32, device=device)
 
 
 def _normalised(
