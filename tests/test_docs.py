@@ -1,6 +1,6 @@
 """The examples of the README and the manual, as a reader with a folder of images would follow them.
 
-They run as written, but with recipes of one epoch, and with stages trained in this process.
+They run as written, but with each stage cut to one epoch and trained in this process.
 A command that needs a cluster, serves until Ctrl-C or trains at full size is only parsed.
 """
 
@@ -19,12 +19,13 @@ from typer.testing import CliRunner
 import mnnstudy
 from mnnstudy.cli.app import app
 from mnnstudy.plots.layout import read_layout
+from mnnstudy.spec import methods
 from mnnstudy.spec.bundled import STUDIES
 from mnnstudy.spec.datasets import NAMED_DATASETS
 from mnnstudy.spec.groups import read_groups
 from mnnstudy.spec.outline import SECTIONS
-from mnnstudy.spec.recipes import RECIPES
 from mnnstudy.spec.settings import SETTINGS
+from mnnstudy.spec.stages import Fit
 from mnnstudy.store.store import Store
 from tests.stages import run_in_process
 from tests.support import REPOSITORY
@@ -97,9 +98,7 @@ def follow(tmp_path, monkeypatch):
     write_images(tmp_path / "birds" / "test", "abcdefghij", 1)
     write_images(tmp_path, ["new-photos"], 2)
     Image.new("RGB", (40, 30), "brown").save("wren.jpg")
-    for recipe in (each for methods in RECIPES.values() for each in methods.values()):
-        for name in (name for name in recipe if name.endswith(".epochs")):
-            monkeypatch.setitem(recipe, name, min(recipe[name], 1))
+    monkeypatch.setattr(methods, "Fit", lambda epochs, **rest: Fit(min(epochs, 1), **rest))
 
     def follow(file):
         names = {"images": np.zeros((2, 8, 8, 3), np.uint8)}
@@ -119,7 +118,7 @@ def follow(tmp_path, monkeypatch):
 
 def test_the_tutorial(follow):
     follow(TUTORIAL)
-    assert mnnstudy.results("birds", table="runs")["state"].tolist() == ["finished"] * 3 * (5 + 4)
+    assert mnnstudy.results("birds", table="runs")["state"].tolist() == ["finished"] * 3 * (6 + 3)
 
 
 def test_the_readme_and_then_the_other_pages_on_its_study(follow):
@@ -150,12 +149,12 @@ def test_the_links_lead_somewhere(file):
 
 
 def test_the_manual_has_every_command_setting_and_bundled_study():
-    commands, study_file, methods = (
+    commands, study_file, others = (
         prose(REPOSITORY / "docs" / f"{name}.md") for name in ("commands", "study-file", "methods")
     )
     shown = [name for name, each in COMMANDS.items() if not each.hidden]
     assert [name for name in shown if not re.search(f"`{name}[` ]", commands)] == []
     assert set(shown) - set(mnnstudy.__all__) == {"ui", "node"}
     settings = {name if name.endswith(".epochs") else name.split(".")[-1] for name in SETTINGS}
-    assert [name for name in settings if f"`{name}`" not in study_file + methods] == []
+    assert [name for name in settings if f"`{name}`" not in study_file + others] == []
     assert [name for name in STUDIES if f"`{name.removesuffix('-methods')}" not in study_file] == []

@@ -7,8 +7,9 @@ import shlex
 import sys
 from enum import StrEnum
 from functools import partial
+from io import TextIOWrapper
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, cast
 
 import typer
 
@@ -20,7 +21,6 @@ from mnnstudy.errors import UserError
 from mnnstudy.spec.text import printable
 
 app = typer.Typer(
-    help="Hyperparameter studies of MNN-CH. Start with: mnnstudy run quickstart",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -38,16 +38,36 @@ class Table(StrEnum):
     cost = "cost"
 
 
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        typer.echo(f"mnnstudy {version('mnnstudy')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Hyperparameter studies of MNN-CH. Start with: mnnstudy run quickstart"""
+
+
 @app.command()
 def init(
     source: Annotated[
         str | None,
-        typer.Argument(help="An image folder, an .npz, a data set's name, or a bundled study."),
+        typer.Argument(
+            metavar="SOURCE",
+            help="An image folder, an .npz, a data set's name, or a bundled study.",
+        ),
     ] = None,
     output: Output = None,
     store: StorePath = None,
 ) -> None:
-    """Write a study file to edit: fitted to your data, or by default the quickstart."""
+    """Write a study file to edit. It fits one to your data, or copies a bundled one."""
     from mnnstudy.study.starting import init
 
     typer.echo(file := init(source, output, store))
@@ -133,7 +153,9 @@ def results(
 
 @app.command()
 def best(
-    study: Annotated[str, typer.Argument(help="A study file, or a name in the store.")],
+    study: Annotated[
+        str, typer.Argument(metavar="STUDY", help="A study file, or a name in the store.")
+    ],
     overrides: Overrides = None,
     store: StorePath = None,
 ) -> None:
@@ -203,9 +225,7 @@ def ui(
 def train(
     settings: Annotated[
         list[str] | None,
-        typer.Argument(
-            metavar="[KEY=VALUE]...", help="Such as dataset=digits backbone=small seed=1."
-        ),
+        typer.Argument(metavar="KEY=VALUE", help="Such as dataset=digits backbone=small seed=1."),
     ] = None,
     store: StorePath = None,
     threads: Annotated[int | None, typer.Option(min=1, help="CPU threads. Default: all.")] = None,
@@ -249,6 +269,7 @@ app.add_typer(models.app)
 
 
 def main() -> None:
+    cast(TextIOWrapper, sys.stdout).reconfigure(encoding="utf-8", errors="backslashreplace")
     notes = logging.getLogger("mnnstudy.notes")  # why a wait is long
     notes.handlers, notes.propagate = [logging.StreamHandler()], False
     notes.setLevel(logging.INFO)

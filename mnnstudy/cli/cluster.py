@@ -11,7 +11,9 @@ from mnnstudy.spec.text import printable
 
 app = typer.Typer()
 
-Submitted = Annotated[str, typer.Argument(help="A study file, or a submitted study's name.")]
+Submitted = Annotated[
+    str, typer.Argument(metavar="STUDY", help="A study file, or a submitted study's name.")
+]
 
 
 @app.command()

@@ -11,13 +11,16 @@ app = typer.Typer()
 
 Trained = Annotated[
     str,
-    typer.Argument(help="A study file, a name in the store, or the stage that `train` printed."),
+    typer.Argument(
+        metavar="STUDY",
+        help="A study file, a name in the store, or the stage that `train` printed.",
+    ),
 ]
 _RUN = "A run such as 'K=5 seed=1', a trial such as K=5, or an MLflow id. Default: the best."
 Run = Annotated[str | None, typer.Option(help=_RUN)]
 Images = Annotated[
     list[Path] | None,
-    typer.Argument(metavar="IMAGE...", help="Image files, folders of them, or .npy arrays."),
+    typer.Argument(metavar="IMAGE", help="Image files, folders of them, or .npy arrays."),
 ]
 
 
@@ -51,7 +54,7 @@ def explain(
     output: Annotated[Path, typer.Option("--output", "-o")] = Path("explanation.html"),
     store: StorePath = None,
 ) -> None:
-    """Show how runs route images and where each branch looks, or their loss landscapes."""
+    """Show how runs route images. Also where each branch looks, and the loss landscape."""
     from mnnstudy.cli.progress import EpochLines
     from mnnstudy.study.explaining import explain
 

@@ -6,16 +6,16 @@ from typing import Annotated
 
 import typer
 
-Study = Annotated[str, typer.Argument(help="A study file, or the name of a bundled study.")]
+Study = Annotated[
+    str, typer.Argument(metavar="STUDY", help="A study file, or the name of a bundled study.")
+]
 Studies = Annotated[
     list[str] | None,
-    typer.Argument(
-        metavar="STUDY...", help="Study files, or names in the store.", show_default=False
-    ),
+    typer.Argument(metavar="STUDY", help="Study files, or names in the store.", show_default=False),
 ]
 Overrides = Annotated[
     list[str] | None,
-    typer.Argument(metavar="[KEY=VALUE]...", help="Such as seeds=5 or base.joint.epochs=2."),
+    typer.Argument(metavar="KEY=VALUE", help="Such as seeds=5 or base.joint.epochs=2."),
 ]
 StorePath = Annotated[
     str | None,

@@ -59,7 +59,7 @@ class _StudyLines(EpochLines):
         now = time.monotonic()
         if self._first is None and share > 0:
             self._first = (now, share)
-        if self._first and share > self._first[1] and now - self._first[0] > 2:
+        if self._first and self._first[1] < share < 0.995 and now - self._first[0] > 2:
             pace = (now - self._first[0]) / (share - self._first[1])
             self._position += f", about {duration(pace * (1 - share))} left"
 

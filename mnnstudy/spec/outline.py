@@ -82,7 +82,7 @@ def _refuse_misplaced(key: Key) -> None:
 
 def _settings(key: Key, tree: Tree) -> Outline:
     for inner in (mapping := as_mapping(key, tree)):
-        if section := spelt(inner, SECTIONS) or spelt(f"{inner}s", ["seeds"]):
+        if section := spelt(inner, SECTIONS):
             raise inner.error(f"'{section}' is a section of its own, and not part of {key}.")
     return by_setting(mapping)
 

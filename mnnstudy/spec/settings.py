@@ -105,6 +105,8 @@ def by_setting(mapping: dict[Key, Tree]) -> dict[Key, Tree]:
     for key, value in _dotted(mapping):
         if plain(key) == "epochs":
             raise key.error("each stage has its own: root.epochs, joint.epochs and so on.")
+        if plain(key) in ("seed", "seeds"):
+            raise key.error("a study has seeds beside base, and `train` takes one, as in seed=1.")
         if not (name := setting_name(key)):
             raise unknown(key, "setting", SETTINGS)
         insert(named, Key(name, key.origin), value)

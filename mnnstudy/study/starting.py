@@ -21,16 +21,20 @@ base:
   dataset: {dataset}
   backbone: small               # quick on a CPU; the paper's is vgg16
   recipe: fast
+  root.epochs: 10               # a short first look; without these two, the recipe's
+  joint.epochs: 20
+  overlap: unset                # so that gamma decides how far superclasses overlap
   K: {K}
   batch_size: {batch_size}
 seeds: 2
 
 sensitivity:                    # one setting at a time, the others at base
   K: {Ks}
+  gamma: [1, 4]
 
 arms:                           # each is compared with base
   no-finetuning: {{finetune_hierarchy: false}}
-  vanilla: {{method: flat}}
+  vanilla: {{method: flat, root.epochs: 30}}
 """
 _MIN_STEPS = 8  # in an epoch, if a smaller batch can give so many
 

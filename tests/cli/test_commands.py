@@ -1,5 +1,6 @@
 import csv
 import re
+from importlib.metadata import version
 
 import pytest
 
@@ -24,6 +25,7 @@ from tests.support import (
         (["results", "study.yaml"], "has no study 'study'. Run it first"),
         (["train", "dataset=digits", "K=11"], "more than the 10 classes"),
         (["train", "K=3"], "dataset: not set"),
+        (["train", "dataset=digits", "seeds=2"], "as in seed=1"),
         (["ui"], "holds no study"),
     ],
 )
@@ -87,6 +89,15 @@ def test_an_unforeseen_error_ends_with_the_path_of_its_log(tmp_path):
     [log] = tmp_path.glob("mnnstudy-*.log")
     assert done.stderr == f"Error: KeyError: 'format'\nThe full log is at {log}\n"
     assert "Traceback" in log.read_text()
+
+
+def test_version():
+    assert cli("--version").stdout == f"mnnstudy {version('mnnstudy')}\n"
+
+
+def test_output_is_utf_8_whatever_the_locale(tmp_path):
+    done = cli("init", "-o", "猫.yaml", cwd=tmp_path, env={"PYTHONIOENCODING": "cp1252"})
+    assert done.stdout == "猫.yaml\n"
 
 
 def test_help_imports_no_library_of_the_work():
