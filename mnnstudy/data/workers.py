@@ -2,6 +2,7 @@
 
 import os
 import signal
+import threading
 import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -36,8 +37,8 @@ def _in_processes(work: Callable[[Sequence[str]], T], pieces: list[Sequence[str]
         min(cpu_count(), _MOST_PROCESSES),
         return_as="generator",
         idle_worker_timeout=2,
-        initializer=signal.signal,  # Ctrl-C is for this process to answer
-        initargs=(signal.SIGINT, signal.SIG_IGN),
+        initializer=_serve,
+        initargs=(os.getpid(),),
     )
     # A worker may be left from a call in another folder.
     results = parallel(delayed(work)(list(map(os.path.abspath, piece))) for piece in pieces)
@@ -47,3 +48,15 @@ def _in_processes(work: Callable[[Sequence[str]], T], pieces: list[Sequence[str]
     finally:
         with warnings.catch_warnings(action="ignore"):  # of tasks that were cancelled
             results.close()
+
+
+def _serve(parent: int) -> None:
+    """In a worker: leave Ctrl-C to the parent, and end with it even if it is killed."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.5)
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=watch, daemon=True).start()
