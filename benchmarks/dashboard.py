@@ -23,7 +23,8 @@ from mnnstudy.spec.settings import Settings, describe_changes
 from mnnstudy.spec.trial import resolve
 from mnnstudy.store import records
 from mnnstudy.store.store import HIERARCHY, MANIFEST, PREDICTIONS, Store
-from mnnstudy.tracking.writer import Entry, Writer
+from mnnstudy.tracking.entry import Entry
+from mnnstudy.tracking.writer import Writer
 
 TRIALS, SEEDS, EPOCHS = 250, 2, 200
 CLASSES = NAMED_DATASETS["cifar100"].classes

@@ -17,7 +17,7 @@ from ray._private import ray_constants
 from mnnstudy.cluster.allocation import Allocation, this_machine
 from mnnstudy.cluster.gpus import find_gpus
 from mnnstudy.cluster.node import CLUSTER_CONFIGURATION, PRIVATE_ENVIRONMENT
-from mnnstudy.cluster.nodes import keeping_sigterm, reread_token
+from mnnstudy.cluster.nodes import keeping_sigterm, logging_notices, reread_token
 from mnnstudy.environment import variables
 from mnnstudy.errors import UserError
 from mnnstudy.store.places import cache_folder
@@ -43,6 +43,7 @@ def local_ray(allocation: Allocation) -> Iterator[Path]:
         patch.multiple(
             ray_constants, ENABLE_RAY_CLUSTER=False, RAY_ENABLE_UV_RUN_RUNTIME_ENV=False
         ),
+        logging_notices(),
         _scratch() as scratch,
     ):
         reread_token()

@@ -41,6 +41,7 @@ def joined(address: str) -> Iterator[None]:
     with (
         variables({"RAY_USAGE_STATS_ENABLED": "0"}),
         patch.object(ray_constants, "RAY_ENABLE_UV_RUN_RUNTIME_ENV", False),
+        logging_notices(),
     ):
         try:
             try:
@@ -58,6 +59,17 @@ def joined(address: str) -> Iterator[None]:
             yield
         finally:
             ray.shutdown()
+
+
+@contextmanager
+def logging_notices() -> Iterator[None]:
+    """Ray prints what its nodes announce, such as a death, however quiet it is told to be."""
+
+    def log(notice: dict[str, Any], ignore_prefix: bool) -> None:
+        logging.getLogger("ray").warning("%s: %s", notice["pid"], "\n".join(notice["lines"]))
+
+    with patch("ray._private.worker.print_to_stdstream", log):
+        yield
 
 
 @contextmanager

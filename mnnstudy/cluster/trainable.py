@@ -11,6 +11,7 @@ from ray import tune
 
 from mnnstudy.cluster.allocation import Allocation
 from mnnstudy.cluster.board import Failure
+from mnnstudy.cluster.collector import rare_collections
 from mnnstudy.cluster.fitness import Needs, faults
 from mnnstudy.errors import UnreachableError
 from mnnstudy.privacy import without_secrets
@@ -24,10 +25,11 @@ _REPORT_SECONDS = 0.5  # quicker epochs are reported together
 
 def train_stage(stage: Stage, store: Store, allocation: Allocation) -> Generator[Epoch]:
     # Imported in the first step, so that the driver needs no torch and a worker starts at once.
-    import torch
+    with rare_collections():
+        import torch
 
-    from mnnstudy.methods.execute import execute
-    from mnnstudy.training.engine import engine_for
+        from mnnstudy.methods.execute import execute
+        from mnnstudy.training.engine import engine_for
 
     torch.set_num_threads(allocation.threads)
     try:

@@ -39,7 +39,7 @@ def run_stages(board: Board, setup: Setup, scratch: Path) -> None:
         StageTrainable,
         tune_config=tune.TuneConfig(
             search_alg=_Source(board, setup, slots),
-            scheduler=_Listener(board, slots),
+            scheduler=_Listener(board, slots, setup.allocation),
             num_samples=-1,
             reuse_actors=True,
             trial_dirname_creator=lambda trial: trial.trial_id,
@@ -130,10 +130,18 @@ class _Source(_Unsaved, Searcher):
 
 
 class _Listener(_Unsaved, FIFOScheduler):
-    def __init__(self, board: Board, slots: _Slots) -> None:
+    def __init__(self, board: Board, slots: _Slots, allocation: Allocation) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         self._board = board
         self._parked = slots.parked
+        # On a cluster, an idle worker would hold what another job could use.
+        self._idle_workers = allocation.slots if allocation.is_local else 0
+
+    def on_trial_add(self, tune_controller: Any, trial: Trial) -> None:
+        """Tune keeps only one idle worker, so the others would start anew after each wait."""
+        cache = tune_controller._tune_controller._actor_cache
+        cache.increase_max(trial.placement_group_factory, by=self._idle_workers)
+        self._idle_workers = 0
 
     def on_trial_result(self, tune_controller: Any, trial: Trial, result: dict[str, Any]) -> str:
         stage = trial.config["job"].stage

@@ -39,6 +39,9 @@ def require_database() -> None:
 
 @contextmanager
 def database_errors() -> Iterator[None]:
+    if not os.environ.get(DATABASE_VARIABLE):
+        yield
+        return
     from optuna.exceptions import StorageInternalError
     from sqlalchemy.exc import SQLAlchemyError
 

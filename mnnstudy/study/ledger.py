@@ -7,8 +7,8 @@ from mnnstudy.analysis.view import StudyView, run_name
 from mnnstudy.store.claims import Confirm
 from mnnstudy.store.records import Role, RunRecord, StudyRecord
 from mnnstudy.store.store import Store
+from mnnstudy.tracking.entry import Entry
 from mnnstudy.tracking.mirror import Mirror
-from mnnstudy.tracking.writer import Entry
 
 
 class Ledger:

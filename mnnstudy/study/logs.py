@@ -4,6 +4,7 @@ import logging
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from unittest.mock import patch
 
 from mnnstudy.errors import UnreachableError
 from mnnstudy.privacy import without_secrets
@@ -31,7 +32,8 @@ def logging_to(folder: StudyFolder) -> Iterator[None]:
     for logger in loggers:
         logger.handlers, logger.propagate = [handler], False
     try:
-        with warnings.catch_warnings():
+        # The last resort takes the lines of a logger with no handler, as `ray.init` leaves Ray's.
+        with warnings.catch_warnings(), patch.object(logging, "lastResort", handler):
             warnings.showwarning = lambda message, *_, **__: loggers[0].warning("%s", message)
             yield
     finally:

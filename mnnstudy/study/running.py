@@ -11,6 +11,7 @@ import pandas as pd
 from mnnstudy.analysis.tables import trials_table
 from mnnstudy.analysis.view import StudyView
 from mnnstudy.cluster.allocation import Allocation, allocate
+from mnnstudy.cluster.collector import rare_collections
 from mnnstudy.errors import StudyStoppedError, UnreachableError, UserError
 from mnnstudy.search.storage import database_errors
 from mnnstudy.spec.study import load_study
@@ -25,7 +26,6 @@ from mnnstudy.study.locate import StudyRef, study_file
 from mnnstudy.study.logs import logging_to
 from mnnstudy.study.memory import fit_in_memory
 from mnnstudy.study.observer import Observer
-from mnnstudy.study.report import publish_dashboard
 from mnnstudy.study.services import check_cluster, needs_of
 from mnnstudy.study.submission import received
 
@@ -68,6 +68,7 @@ def run_submitted(store: str, name: str, ticket: str, version: str, observer: Ob
     return _claim_and_run(definition, "auto", observer, definition.folder.submission(ticket).unlink)
 
 
+@rare_collections()
 def _claim_and_run(
     definition: Definition, address: str | None, observer: Observer, on_checked: Callable[[], None]
 ) -> Report:
@@ -90,7 +91,9 @@ def _claim_and_run(
         if error.errno not in DISK_FULL:
             raise
         raise StudyStoppedError.disk_full() from None
-    except StudyStoppedError as error:
+    except UserError:
+        raise
+    except Exception as error:
         error.add_note(f"The log is at {folder.kept_log}")
         raise
 
@@ -132,6 +135,8 @@ def _run(
     free_checkpoints(store, name)  # one may land just after its run was pruned
     if definition.spec.keep == "best":
         free_weights(store, definition.spec, is_over=True)
+    from mnnstudy.study.report import publish_dashboard
+
     if behind:
         observer.note(f"MLflow is behind the store ({behind}). The same command will catch it up.")
     return Report(
@@ -181,13 +186,14 @@ def _train(
         f"{spec.name}: training {allocation.slots} at a time, each on {allocation.hardware}."
     )
     # A finished study needs no Ray, so it is imported only now. That resets its loggers.
+    from mnnstudy.cluster.lean import lean_ray
     from mnnstudy.cluster.local import local_ray
     from mnnstudy.cluster.trainable import Setup
     from mnnstudy.cluster.tuner import run_stages
 
     prunes = spec.search is not None and spec.search.pruner != "none"
     if allocation.is_local:
-        with logging_to(definition.folder), local_ray(allocation) as scratch:
+        with logging_to(definition.folder), lean_ray(), local_ray(allocation) as scratch:
             run_stages(driver, Setup(definition.store, allocation, prunes), scratch)
         return
     is_bf16 = definition.manifest(allocation.precision).precision == "bf16"

@@ -12,12 +12,12 @@ from mnnstudy.errors import UnreachableError
 from mnnstudy.search.storage import require_database
 from mnnstudy.store.files import write_text
 from mnnstudy.study.definition import Definition
-from mnnstudy.tracking.client import require_server
 
 
 def check_cluster(definition: Definition, note: Callable[[str], None]) -> Allocation:
     """Once the cluster has been joined and the study claimed."""
     from mnnstudy.cluster.preflight import preflight
+    from mnnstudy.tracking.client import require_server
 
     try:
         require_server()

@@ -4,12 +4,11 @@ import logging
 import threading
 import time
 from collections.abc import Callable
-from functools import partial
 
 from mnnstudy.privacy import without_secrets
 from mnnstudy.store.records import StudyRecord
 from mnnstudy.store.store import Store
-from mnnstudy.tracking.writer import Entry, Writer
+from mnnstudy.tracking.entry import Entry
 
 _RETRY_SECONDS = 1
 _REFRESH_SECONDS = 10  # how often running runs get the epochs of their newest checkpoint
@@ -22,7 +21,8 @@ class Mirror:
         self, store: Store, study: StudyRecord, on_written: Callable[[str, str], None]
     ) -> None:
         """`on_written` is called on the mirror's thread, with a run's id and its MLflow id."""
-        self._open_writer = partial(Writer, store, study)
+        self._store = store
+        self._study = study
         self._on_written = on_written
         self._changed = threading.Condition()
         self._queue: dict[str, Entry] = {}  # only a run's newest entry matters
@@ -31,7 +31,6 @@ class Mirror:
         self._error: str | None = None
         self._last_success = time.monotonic()
         self._thread = threading.Thread(target=self._work, name="mlflow", daemon=True)
-        self._thread.start()
 
     def submit(self, entry: Entry) -> None:
         with self._changed:
@@ -39,6 +38,7 @@ class Mirror:
             self._running.pop(entry.run.id, None)
             if entry.run.state == "running":
                 self._running[entry.run.id] = entry
+                self._start()
             self._changed.notify()
 
     def close(self, patience: float, limit: float = float("inf")) -> str | None:
@@ -49,6 +49,7 @@ class Mirror:
         started = self._last_success = time.monotonic()
         with self._changed:
             self._closing = True
+            self._start()
             self._changed.notify()
         while self._thread.is_alive():
             if time.monotonic() > min(self._last_success + patience, started + limit):
@@ -58,11 +59,18 @@ class Mirror:
             self._thread.join(0.1)
         return None
 
+    def _start(self) -> None:
+        """Not before a run begins: MLflow takes seconds to open, and would hold up Ray."""
+        if self._thread.ident is None:
+            self._thread.start()
+
     def _work(self) -> None:
+        from mnnstudy.tracking.writer import Writer
+
         writer = None
         while entry := self._next():
             try:
-                writer = writer or self._open_writer()
+                writer = writer or Writer(self._store, self._study)
                 if mlflow_id := writer.write(entry):
                     self._on_written(entry.run.id, mlflow_id)
             except Exception as error:

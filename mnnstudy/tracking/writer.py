@@ -8,18 +8,19 @@ from pathlib import PurePath
 
 from mlflow import MlflowClient
 from mlflow.entities import Dataset, DatasetInput, Metric, Param, Run, RunTag
+from mlflow.utils.mlflow_tags import MLFLOW_RUN_NAME
 from mlflow.utils.validation import MAX_METRICS_PER_BATCH
 
-from mnnstudy.analysis.view import arm_of, run_name, trial_label
 from mnnstudy.data.cache import DataCache
 from mnnstudy.data.pictures import class_sheet
 from mnnstudy.spec.digest import digest
 from mnnstudy.spec.text import printable
-from mnnstudy.store.records import Role, RunRecord, StudyRecord
+from mnnstudy.store.records import RunRecord, StudyRecord
 from mnnstudy.store.store import Store
 from mnnstudy.tracking import names
 from mnnstudy.tracking.artifacts import run_files
 from mnnstudy.tracking.client import artifact_location, connect
+from mnnstudy.tracking.entry import Entry
 from mnnstudy.tracking.progress import Progress
 from mnnstudy.tracking.reader import all_runs
 from mnnstudy.tracking.summary import Summary, log_files
@@ -34,17 +35,10 @@ _STATUS = {
 }
 
 
-@dataclass(frozen=True)
-class Entry:
-    """A run, with its trial's roles by their place in the study."""
-
-    run: RunRecord
-    roles: dict[int, Role]
-
-
 @dataclass
 class _Known:
     id: str
+    status: str
     tags: dict[str, str]
     unread_metrics: list[str]  # logged before this writer; which steps they have is not yet known
     points: set[tuple[str, int]]
@@ -67,7 +61,7 @@ class Writer:
 
     def write(self, entry: Entry) -> str | None:
         """Returns the MLflow run's id. A run that has not begun gets none."""
-        run, tags = entry.run, _tags(entry)
+        run, tags = entry.run, entry.tags
         known = self._known.get(run.id)
         if known and known.tags[names.STAGES_TAG] != tags[names.STAGES_TAG]:
             self._client.delete_run(self._known.pop(run.id).id)  # begun with other training code
@@ -76,17 +70,17 @@ class Writer:
             return None
         if known is None:
             first = tags | {names.DETAILS_TAG: "false"}
-            created = self._client.create_run(self._experiment, tags=first, run_name=_name(entry))
+            created = self._client.create_run(self._experiment, tags=first, run_name=entry.name)
             known = self._known[run.id] = _known(created)
 
         self._log_samples(run.data)
-        written = digest(tags, run.metrics)
+        written = entry.version
         changed = known.tags.get(names.WRITTEN_TAG) != written
         if changed or run.state == "running":
             progress = Progress.of(self._store, run)
             self._log_metrics(known, run, progress)
         if changed:
-            self._log_rest(known.id, entry, tags, progress)
+            self._log_rest(known, entry, progress)
             self._client.set_tag(known.id, names.WRITTEN_TAG, written)
             known.tags[names.WRITTEN_TAG] = written
         return known.id
@@ -114,21 +108,22 @@ class Writer:
         if not run.is_open:
             known.points.clear()
 
-    def _log_rest(
-        self, mlflow_id: str, entry: Entry, tags: dict[str, str], progress: Progress
-    ) -> None:
-        run, client = entry.run, self._client
+    def _log_rest(self, known: _Known, entry: Entry, progress: Progress) -> None:
+        run, client, mlflow_id = entry.run, self._client, known.id
         settings = run.settings | {"seed": run.seed}
         params = [Param(name, _text(value)) for name, value in settings.items()]
         if not run.is_open:
             log_files(client, mlflow_id, run_files(self._store, run, progress.curves()))
             name = PurePath(str(run.settings["dataset"])).name
             client.log_inputs(mlflow_id, [DatasetInput(Dataset(name, run.data, "local", "{}"), [])])
-        tags = tags | progress.machines
+        tags = entry.tags | progress.machines | {MLFLOW_RUN_NAME: entry.name}
         client.log_batch(mlflow_id, params=params, tags=[RunTag(*tag) for tag in tags.items()])
-        client.update_run(mlflow_id, _STATUS[run.state], _name(entry))
+        status = _STATUS[run.state]
         if not run.is_open:
-            client.set_terminated(mlflow_id, _STATUS[run.state])
+            client.set_terminated(mlflow_id, status)
+        elif status != known.status:
+            client.update_run(mlflow_id, status)
+        known.status = status
 
 
 def _experiment(client: MlflowClient, store: Store, study: StudyRecord) -> str:
@@ -152,32 +147,10 @@ def _study_text(study: StudyRecord) -> str:
 
 
 def _known(run: Run) -> _Known:
-    return _Known(run.info.run_id, dict(run.data.tags), list(run.data.metrics), set())
-
-
-def _name(entry: Entry) -> str:
-    return run_name(entry.run, list(entry.roles.values()))[:250]
+    return _Known(
+        run.info.run_id, run.info.status, dict(run.data.tags), list(run.data.metrics), set()
+    )
 
 
 def _text(value: object) -> str:
     return value if isinstance(value, str) else json.dumps(value)
-
-
-def _tags(entry: Entry) -> dict[str, str]:
-    run, roles = entry.run, list(entry.roles.values())
-    return {
-        "state": run.state,
-        "reason": run.reason or "",
-        "trial": trial_label(run, roles)[:250],
-        "trial_id": run.trial,
-        "design": ",".join(dict.fromkeys(role.design for role in roles)),
-        "arm": arm_of(roles) or "",
-        "data": run.data,
-        "code": run.code,
-        names.DETAILS_TAG: json.dumps(not run.is_open),
-        names.RUN_TAG: run.id,
-        names.STAGES_TAG: " ".join(run.stages),
-        names.ROLES_TAG: json.dumps(
-            {place: role.model_dump() for place, role in entry.roles.items()}
-        ),
-    }
