@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mnnstudy.analysis.grid import are_numbers, in_order
-from mnnstudy.analysis.trials import TrialSummary, summaries
+from mnnstudy.analysis.trials import TrialSummary, trials_by_id
 from mnnstudy.analysis.view import StudyView
 from mnnstudy.spec.metrics import METRICS
 from mnnstudy.spec.settings import Settings, Value
@@ -35,7 +35,7 @@ class Proposal:
 
 
 def proposals(view: StudyView) -> list[Proposal]:
-    trials = {each.id: each for each in summaries(view) if not each.is_confirmation}
+    trials = trials_by_id(view)
     return [
         Proposal(int(role.label.split()[1].rstrip(":")), role.changes, trials[role.trial])
         for role in view.roles

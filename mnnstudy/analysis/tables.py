@@ -8,7 +8,7 @@ import pandas as pd
 
 from mnnstudy.analysis.effects import effects
 from mnnstudy.analysis.intervals import MAX_SEEDS, Effect, Estimate
-from mnnstudy.analysis.trials import TrialSummary, best_trials, summaries
+from mnnstudy.analysis.trials import TrialSummary, best_trials, summaries, trials_by_id
 from mnnstudy.analysis.view import StudyView, arm_of
 from mnnstudy.spec.metrics import METRICS
 
@@ -42,7 +42,7 @@ def trials_table(view: StudyView, metric: str) -> pd.DataFrame:
 
 def effects_table(view: StudyView, metric: str) -> pd.DataFrame:
     """Each arm's and each sensitivity value's difference from base."""
-    by_id = _by_id(view)
+    by_id = trials_by_id(view)
     return pd.DataFrame(
         {"trial": role.label, "design": role.design}
         | _counts(by_id[role.trial])
@@ -54,7 +54,7 @@ def effects_table(view: StudyView, metric: str) -> pd.DataFrame:
 
 def ablation_table(view: StudyView, metric: str) -> pd.DataFrame:
     """The paper's Table 2: the base and each arm, with the arm's difference from base."""
-    by_id = _by_id(view)
+    by_id = trials_by_id(view)
     differences = {role.trial: _effect(effect, metric) for role, effect in effects(view, metric)}
     metrics = list(dict.fromkeys(["val_accuracy", "test_accuracy", metric]))
     return pd.DataFrame(
@@ -89,7 +89,7 @@ def methods_table(views: Sequence[StudyView], metric: str) -> pd.DataFrame:
     """
     rows: dict[tuple[str, str], Row] = {}
     for view in views:
-        by_id = _by_id(view)
+        by_id = trials_by_id(view)
         for role in view.roles:
             plain = role.changes.keys() <= {"method", "dataset"} and role.design != "search"
             if role.trial in by_id and (
@@ -121,8 +121,9 @@ STUDY_TABLES: dict[str, Callable[[StudyView, str], pd.DataFrame]] = {
 }
 
 
-def _by_id(view: StudyView) -> dict[str, TrialSummary]:
-    return {each.id: each for each in summaries(view) if not each.is_confirmation}
+def stacked(tables: dict[str, pd.DataFrame]) -> pd.DataFrame:
+    """Several studies' tables as one, with the study's name in the first column."""
+    return pd.concat(tables, names=["study"]).reset_index("study").reset_index(drop=True)
 
 
 def _counts(trial: TrialSummary) -> Row:

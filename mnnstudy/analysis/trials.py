@@ -37,6 +37,11 @@ def summaries(view: StudyView) -> list[TrialSummary]:
     return list(found.values())
 
 
+def trials_by_id(view: StudyView) -> dict[str, TrialSummary]:
+    """Without the runs that confirm them."""
+    return {each.id: each for each in summaries(view) if not each.is_confirmation}
+
+
 def best_trials(view: StudyView) -> list[TrialSummary]:
     """The best trial, or with several objectives the Pareto front. Empty if none has finished.
 
@@ -60,7 +65,7 @@ def leaders(view: StudyView, count: int) -> list[TrialSummary]:
 
 def contenders(view: StudyView) -> list[TrialSummary]:
     """The trials whose means may be ranked, without the runs that confirm them."""
-    return _eligible(view, [each for each in summaries(view) if not each.is_confirmation])
+    return _eligible(view, list(trials_by_id(view).values()))
 
 
 def _eligible(view: StudyView, trials: list[TrialSummary]) -> list[TrialSummary]:

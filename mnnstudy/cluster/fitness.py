@@ -5,26 +5,22 @@ import socket
 import tempfile
 from dataclasses import dataclass
 from functools import cache
-from pathlib import Path
 
 from mnnstudy.cluster.gpus import find_gpus
 from mnnstudy.errors import UserError
 from mnnstudy.spec.digest import digest
 from mnnstudy.store.bucket import BucketPath
 from mnnstudy.store.files import write_text
+from mnnstudy.store.source import source_version
 from mnnstudy.store.store import Store
 
 CODE_REMEDY = "Install the same mnnstudy on every machine, and start its Ray again."
-
-_PACKAGE = Path(__file__).resolve().parents[1]
 
 
 @cache
 def package_version() -> str:
     """A hash of all of mnnstudy's source."""
-    return digest([path.read_text(encoding="utf-8") for path in sorted(_PACKAGE.rglob("*.py"))])[
-        :12
-    ]
+    return source_version("**/*.py")
 
 
 @dataclass(frozen=True)
@@ -47,14 +43,18 @@ def faults(needs: Needs) -> list[str]:
     return [f"{socket.gethostname()}: {fault}" for fault in found]
 
 
+def unseen_store(place: str) -> str:
+    return (
+        f"it does not see the store {place}. Mount that folder at the same path on every node,"
+        " or use --store s3://BUCKET."
+    )
+
+
 def _store_fault(needs: Needs) -> str | None:
     store, folder = needs.store, needs.store.study(needs.study)
     try:
         if not folder.token.exists() or folder.token.read_bytes().decode() != needs.token:
-            return (
-                f"it does not see the store {store.root}. Mount that folder at the same path on"
-                " every node, or use --store s3://BUCKET."
-            )
+            return unseen_store(str(store.root))
         write_text(probe := folder.path / f"probe-{digest(socket.gethostname())}", "")
         probe.unlink(missing_ok=True)
     except UserError as error:

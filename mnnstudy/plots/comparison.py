@@ -2,10 +2,8 @@
 
 from collections.abc import Sequence
 
-import pandas as pd
-
 from mnnstudy.analysis.display import readable
-from mnnstudy.analysis.tables import default_metric, methods_table, trials_table
+from mnnstudy.analysis.tables import default_metric, methods_table, stacked, trials_table
 from mnnstudy.plots.panel import Panel, Source, Table
 
 
@@ -13,8 +11,7 @@ def studies_panel(sources: Sequence[Source]) -> Panel | None:
     views = [source.view for source in sources if source.view.records]
     if len(views) < 2:
         return None
-    tables = {view.name: trials_table(view, view.objectives[0]) for view in views}
-    every = pd.concat(tables, names=["study"]).reset_index("study").reset_index(drop=True)
+    every = stacked({view.name: trials_table(view, view.objectives[0]) for view in views})
     if (full := every[every["best"]].drop(columns="best")).empty:
         return None
     caption = "A study with several objectives has a row for each trial on its Pareto front."

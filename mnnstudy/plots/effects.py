@@ -5,7 +5,7 @@ from functools import partial
 from mnnstudy.analysis.display import number, readable
 from mnnstudy.analysis.effects import effects
 from mnnstudy.analysis.tables import ablation_table, effects_table
-from mnnstudy.analysis.trials import summaries
+from mnnstudy.analysis.trials import trials_by_id
 from mnnstudy.plots.panel import Figure, Panel, Source, Table, by_metric
 from mnnstudy.plots.style import BLUE, GREY, INK, rows_axis, titled
 from mnnstudy.spec.metrics import METRICS
@@ -19,7 +19,7 @@ _CAPTION = (
 
 def ablation_panel(source: Source) -> Panel | None:
     view = source.view
-    trials = {each.id: each for each in summaries(view) if not each.is_confirmation}
+    trials = trials_by_id(view)
     roles = [
         role for role in view.roles if role.design in ("base", "arms") and role.trial in trials
     ]
@@ -37,12 +37,12 @@ def effects_panel(source: Source) -> Panel | None:
         return None
     full = effects_table(source.view, source.view.objectives[0])
     full = full[full["design"] == "sensitivity"]
-    trials = {role.label: role.trial for role in source.view.roles}
-    runs = {each.id: each.runs for each in summaries(source.view) if not each.is_confirmation}
+    ids = {role.label: role.trial for role in source.view.roles}
+    trials = trials_by_id(source.view)
     table = Table(
         readable(full, "effects"),
         full,
-        [source.link(runs[trials[label]]) for label in full["trial"]],
+        [source.link(trials[ids[label]].runs) for label in full["trial"]],
     )
     return Panel("Differences from base", _CAPTION, figures=figures, table=table)
 

@@ -2,13 +2,12 @@
 
 from dataclasses import dataclass
 from functools import cache, cached_property
-from pathlib import Path
 
 from mnnstudy.spec.digest import digest
 from mnnstudy.spec.stages import StageSpec
 from mnnstudy.spec.trial import Trial
+from mnnstudy.store.source import source_version
 
-_PACKAGE = Path(__file__).resolve().parents[1]
 _TRAINING_CODE = (
     "methods/*.py",
     "training/*.py",
@@ -52,5 +51,4 @@ def stages_of(trial: Trial, seed: int, precision: str) -> tuple[Stage, ...]:
 @cache
 def code_version() -> str:
     """A hash of the training code's source, so that an edited trainer gets no stale weights."""
-    paths = sorted(path for pattern in _TRAINING_CODE for path in _PACKAGE.glob(pattern))
-    return digest([path.read_text(encoding="utf-8") for path in paths])[:12]
+    return source_version(*_TRAINING_CODE)

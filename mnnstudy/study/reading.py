@@ -9,7 +9,7 @@ from pathlib import Path
 import pandas as pd
 from ruamel.yaml import YAML
 
-from mnnstudy.analysis.tables import STUDY_TABLES, default_metric, methods_table
+from mnnstudy.analysis.tables import STUDY_TABLES, default_metric, methods_table, stacked
 from mnnstudy.analysis.trials import best_trials
 from mnnstudy.analysis.view import StudyView
 from mnnstudy.errors import UserError, suggestion
@@ -56,9 +56,7 @@ def results_of(views: Sequence[StudyView], table: str, metric: str | None) -> pd
     if table == "methods":
         return methods_table(views, metric or default_metric(views))
     tables = {view.name: STUDY_TABLES[table](view, metric or view.objectives[0]) for view in views}
-    if len(views) == 1:
-        return tables[views[0].name]
-    return pd.concat(tables, names=["study"]).reset_index("study").reset_index(drop=True)
+    return tables[views[0].name] if len(views) == 1 else stacked(tables)
 
 
 @dataclass(frozen=True)

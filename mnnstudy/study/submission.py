@@ -5,7 +5,7 @@ import socket
 
 from pydantic import BaseModel
 
-from mnnstudy.cluster.fitness import CODE_REMEDY, package_version
+from mnnstudy.cluster.fitness import CODE_REMEDY, package_version, unseen_store
 from mnnstudy.errors import UserError
 from mnnstudy.search.storage import DATABASE_VARIABLE
 from mnnstudy.spec.study import StudySpec
@@ -32,10 +32,7 @@ def received(store: str, name: str, ticket: str, version: str) -> Submission:
         file = Store.open(store).study(name).submission(ticket)
         submission = Submission.model_validate_json(file.read_bytes())
     except FileNotFoundError:
-        raise UserError(
-            f"{node}: it does not see the store {store}. Mount that folder at the same path on"
-            " every node, or use --store s3://BUCKET."
-        ) from None
+        raise UserError(f"{node}: {unseen_store(store)}") from None
     except UserError as error:
         raise UserError(f"{node}: {error}") from None
     for variable in submission.variables:

@@ -14,8 +14,8 @@ from mlflow.types.schema import Array
 
 from mnnstudy.inference import pyfunc as loader
 from mnnstudy.inference.card import Card
+from mnnstudy.store.source import PACKAGE
 
-_PACKAGE = Path(__file__).resolve().parents[1]
 _LIBRARIES = (
     "filelock",
     "mlflow",
@@ -32,12 +32,12 @@ _LIBRARIES = (
 def save_model(card: Card, weights: Path, folder: Path) -> None:
     # MLflow warns without an input example, and with one would load the model to try it.
     with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings(action="ignore"):
-        data, code = Path(scratch, "classifier"), Path(scratch, _PACKAGE.name)
+        data, code = Path(scratch, "classifier"), Path(scratch, PACKAGE.name)
         data.mkdir()
         (data / loader.CARD).write_text(card.model_dump_json(indent=1), encoding="utf-8")
         shutil.copyfile(weights, data / loader.WEIGHTS)
         # Its own copy of the code lets the model outlive upgrades, and run without mnnstudy.
-        shutil.copytree(_PACKAGE, code, ignore=shutil.ignore_patterns("__pycache__"))
+        shutil.copytree(PACKAGE, code, ignore=shutil.ignore_patterns("__pycache__"))
         pyfunc.save_model(
             folder,
             loader_module=loader.__name__,

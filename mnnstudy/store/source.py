@@ -1,0 +1,13 @@
+"""This package's own source files."""
+
+from pathlib import Path
+
+from mnnstudy.spec.digest import digest
+
+PACKAGE = Path(__file__).resolve().parents[1]
+
+
+def source_version(*patterns: str) -> str:
+    """A hash of the files that match."""
+    paths = sorted(path for pattern in patterns for path in PACKAGE.glob(pattern))
+    return digest([path.read_text(encoding="utf-8") for path in paths])[:12]
