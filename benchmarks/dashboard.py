@@ -12,65 +12,19 @@ import sys
 import time
 from pathlib import Path
 
-import numpy as np
+from made_up import RANDOM, made_up_run
 from playwright.sync_api import sync_playwright
-from safetensors.numpy import save_file
 
 from mnnstudy.spec.datasets import NAMED_DATASETS
-from mnnstudy.spec.metrics import CURVES
 from mnnstudy.spec.recipes import RECIPES
 from mnnstudy.spec.settings import Settings, describe_changes
 from mnnstudy.spec.trial import resolve
 from mnnstudy.store import records
-from mnnstudy.store.store import HIERARCHY, MANIFEST, PREDICTIONS, Store
+from mnnstudy.store.store import Store
 from mnnstudy.tracking.entry import Entry
 from mnnstudy.tracking.writer import Writer
 
 TRIALS, SEEDS, EPOCHS = 250, 2, 200
-CLASSES = NAMED_DATASETS["cifar100"].classes
-RANDOM = np.random.default_rng(0)
-
-
-def hierarchy(branches: int) -> records.HierarchyRecord:
-    """About 15 cells of the map change in each epoch."""
-    affinity = RANDOM.random((len(CLASSES), branches))
-    history = []
-    for epoch in range(EPOCHS + 1):
-        affinity.flat[RANDOM.integers(affinity.size, size=25)] = RANDOM.random(25)
-        members = ((affinity > 0.6) | (affinity == affinity.max(axis=1, keepdims=True))).astype(int)
-        texts = [(row + ord("0")).astype(np.uint8).tobytes().decode() for row in members.T]
-        nearest = affinity.argmax(axis=1).tolist()
-        history.append(records.Snapshot(epoch=epoch, nearest=nearest, members=texts))
-    return records.HierarchyRecord(
-        classes=list(CLASSES),
-        superclasses=[str(k + 1) for k in range(branches)],
-        affiliation=members.tolist(),
-        similarity=affinity.tolist(),
-        threshold=0.025,
-        temperature=1,
-        history=history,
-    )
-
-
-def add_stage(store: Store, key: str, branches: int) -> None:
-    epochs = [
-        records.Epoch(number=n + 1, time=n, metrics=dict(zip(CURVES, values, strict=True)))
-        for n, values in enumerate(RANDOM.random((EPOCHS, len(CURVES))).tolist())
-    ]
-    record = records.StageRecord(
-        key=key,
-        name="joint",
-        inputs={},
-        state="finished",
-        epochs=epochs,
-        metrics={},
-        seconds=0,
-        hardware="none",
-    )
-    with store.new_stage(key) as folder:
-        (folder / MANIFEST).write_text(record.model_dump_json())
-        (folder / HIERARCHY).write_text(hierarchy(branches).model_dump_json())
-        save_file({"val.active": RANDOM.random((100, branches)) > 0.5}, folder / PREDICTIONS)
 
 
 def fill(store: Store) -> None:
@@ -95,18 +49,7 @@ def fill(store: Store) -> None:
         label = f"search {number}: {describe_changes(point, digits=3)}"
         role = records.Role(design="search", label=label, changes=point, trial=trial.id)
         for seed in range(SEEDS):
-            add_stage(store, key := f"joint-{number}-{seed}", branches)
-            names = ("val_accuracy", "test_accuracy", "gflops", "active_branches")
-            run = records.RunRecord(
-                trial=trial.id,
-                seed=seed,
-                settings=trial.settings,
-                data=trial.data.fingerprint,
-                code="none",
-                stages=[key],
-                state="finished",
-                metrics={name: RANDOM.random() for name in names},
-            )
+            run = made_up_run(store, trial, seed, [f"joint-{number}-{seed}"], EPOCHS)
             writer.write(Entry(run, {number: role}))
     store.study(study.name).save_manifest(study)
 

@@ -91,9 +91,7 @@ def _claim_and_run(
         if error.errno not in DISK_FULL:
             raise
         raise StudyStoppedError.disk_full() from None
-    except UserError:
-        raise
-    except Exception as error:
+    except StudyStoppedError as error:
         error.add_note(f"The log is at {folder.kept_log}")
         raise
 
