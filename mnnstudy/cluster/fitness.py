@@ -4,23 +4,16 @@ import shutil
 import socket
 import tempfile
 from dataclasses import dataclass
-from functools import cache
 
 from mnnstudy.cluster.gpus import find_gpus
 from mnnstudy.errors import UserError
 from mnnstudy.spec.digest import digest
 from mnnstudy.store.bucket import BucketPath
 from mnnstudy.store.files import write_text
-from mnnstudy.store.source import source_version
+from mnnstudy.store.source import package_version
 from mnnstudy.store.store import Store
 
 CODE_REMEDY = "Install the same mnnstudy on every machine, and start its Ray again."
-
-
-@cache
-def package_version() -> str:
-    """A hash of all of mnnstudy's source."""
-    return source_version("**/*.py")
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """This package's own source files."""
 
+from functools import cache
 from pathlib import Path
 
 from mnnstudy.spec.digest import digest
@@ -11,3 +12,9 @@ def source_version(*patterns: str) -> str:
     """A hash of the files that match."""
     paths = sorted(path for pattern in patterns for path in PACKAGE.glob(pattern))
     return digest([path.read_text(encoding="utf-8") for path in paths])[:12]
+
+
+@cache
+def package_version() -> str:
+    """A hash of all of mnnstudy's source."""
+    return source_version("**/*.py")

@@ -28,6 +28,10 @@ class StudyFolder:
         return self.local / "dashboard.html"
 
     @property
+    def receipt(self) -> Path:
+        return self.local / "mlflow.receipt"
+
+    @property
     def log(self) -> Path:
         return self.local / "study.log"
 

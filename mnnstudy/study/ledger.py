@@ -1,7 +1,8 @@
 """A running study's records: each change goes to the store first, then to MLflow."""
 
 import threading
-from typing import Any
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 from mnnstudy.analysis.view import StudyView, run_name
 from mnnstudy.store.claims import Confirm
@@ -9,6 +10,17 @@ from mnnstudy.store.records import Role, RunRecord, StudyRecord
 from mnnstudy.store.store import Store
 from mnnstudy.tracking.entry import Entry
 from mnnstudy.tracking.mirror import Mirror
+
+if TYPE_CHECKING:
+    from mnnstudy.tracking.writer import Writer
+
+
+def _open_writer(store: Store, manifest: StudyRecord) -> "Writer":
+    # The dashboard's code too: by the study's end, an upgrade may have changed its files.
+    import mnnstudy.study.report  # noqa: F401
+    from mnnstudy.tracking.writer import Writer
+
+    return Writer(store, manifest)
 
 
 class Ledger:
@@ -28,7 +40,7 @@ class Ledger:
         for place, role in enumerate(manifest.roles):
             self._note_role(place, role)
         self._lock = threading.RLock()  # the mirror's thread saves MLflow's ids
-        self.mirror = Mirror(store, manifest, self._note_mlflow_id)
+        self.mirror = Mirror(partial(_open_writer, store, manifest), self._note_mlflow_id)
         self.release_running()
         for run in list(self.runs.values()):  # makes good whatever an outage or a crash left out
             self._mirror(run)

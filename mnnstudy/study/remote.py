@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from uuid import uuid4
 
-from mnnstudy.cluster.fitness import package_version
 from mnnstudy.cluster.jobs import ENDED, Jobs
 from mnnstudy.errors import StudyStoppedError, UserError
 from mnnstudy.spec.study import load_study
 from mnnstudy.store.files import write_text
+from mnnstudy.store.source import package_version
 from mnnstudy.store.store import Store
 from mnnstudy.study.definition import define
 from mnnstudy.study.locate import Catalogue, StudyRef, study_file

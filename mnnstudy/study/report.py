@@ -2,39 +2,27 @@
 
 import json
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
-
-from mlflow.exceptions import MlflowException
 
 from mnnstudy.errors import UnreachableError, UserError
 from mnnstudy.plots.dashboard import dashboard_page
 from mnnstudy.plots.layout import read_layout
 from mnnstudy.plots.page import Page, render, save
 from mnnstudy.plots.panel import Source
-from mnnstudy.privacy import without_secrets
 from mnnstudy.spec.digest import digest
 from mnnstudy.spec.taxonomies import Taxonomy, known_taxonomy, read_taxonomy
 from mnnstudy.store.files import write_text
 from mnnstudy.store.store import Store
 from mnnstudy.study.locate import Catalogue, StudyRef
 from mnnstudy.tracking import names
-from mnnstudy.tracking.client import connect, server_uri, ui_address
+from mnnstudy.tracking.addresses import server_uri, ui_address
+from mnnstudy.tracking.client import connect, reading
 from mnnstudy.tracking.reader import StudyReader, logged_studies
 from mnnstudy.tracking.summary import Summary
 
 _WATCH_SECONDS = 3
-
-
-@contextmanager
-def _reading() -> Iterator[None]:
-    try:
-        yield
-    except MlflowException as error:
-        problem = without_secrets(error.message)
-        raise UnreachableError(f"Could not read MLflow: {problem}") from None
 
 
 class Dashboard:
@@ -52,7 +40,7 @@ class Dashboard:
         self._mlflow_url = (mlflow_url or ui_address()).rstrip("/")
         if not self._mlflow_url.startswith(("http://", "https://")):
             raise UserError("The MLflow UI's address should begin with http:// or https://.")
-        with _reading():
+        with reading():
             self.client = connect(store)
             self.readers = [StudyReader(self.client, name) for name in studies]
         self.path = Path(output).expanduser().resolve() if output else _usual_path(store, studies)
@@ -82,7 +70,7 @@ class Dashboard:
                         write_text(signal, f"window.dashboardVersion = {json.dumps(written)};")
                         note(f"{time.strftime('%X')} {page.subtitle.partition('. ')[0]}")
                     time.sleep(_WATCH_SECONDS)
-                    with _reading():
+                    with reading():
                         for reader in self.readers:
                             reader.refresh()
                 except UnreachableError as error:
@@ -94,7 +82,7 @@ class Dashboard:
             signal.unlink(missing_ok=True)
 
     def _page(self) -> Page:
-        with _reading():
+        with reading():
             sources = [
                 Source(each.view(), each.details(), each.samples(), experiment=each.experiment)
                 for each in self.readers
@@ -109,7 +97,7 @@ def logged_names(store: Store, studies: Sequence[StudyRef]) -> list[str]:
     """On a server, a study need not be in any store here."""
     if not server_uri():
         return Catalogue.of(store).names(studies)
-    with _reading():
+    with reading():
         return Catalogue("MLflow", logged_studies(connect(store))).names(studies)
 
 
@@ -138,7 +126,7 @@ def publish_dashboard(store: Store, name: str) -> Path:
     if not page.readers[0].experiment:  # the study has no run
         page.write()
         return page.path
-    with _reading():
+    with reading():
         summary = Summary(page.client, page.readers[0].experiment)
         if not (page.path.exists() and summary.holds(names.DASHBOARD_FILE, page.version)):
             page.write()

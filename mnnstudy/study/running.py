@@ -28,6 +28,7 @@ from mnnstudy.study.memory import fit_in_memory
 from mnnstudy.study.observer import Observer
 from mnnstudy.study.services import check_cluster, needs_of
 from mnnstudy.study.submission import received
+from mnnstudy.tracking.receipt import Receipt
 
 _MLFLOW_PATIENCE = 30  # seconds without a successful write, at the end of a study
 _MLFLOW_PATIENCE_WHEN_STOPPING = 6
@@ -115,13 +116,16 @@ def _run(
     on_checked: Callable[[], None],
 ) -> Report:
     store, name = definition.store, definition.spec.name
+    dashboard = definition.folder.dashboard
     try:
         with database_errors():
             driver = Driver(definition, ledger, forecast, allocation, observer)
             on_checked()
-            if driver.has_ready_stage():
+            if trains := driver.has_ready_stage():
                 _train(definition, driver, allocation, observer)
-        behind = ledger.mirror.close(_MLFLOW_PATIENCE)
+        receipt = Receipt(store, ledger.manifest, ledger.runs.values())
+        is_logged = not trains and dashboard.exists() and receipt.holds()
+        behind = None if is_logged else ledger.mirror.close(_MLFLOW_PATIENCE)
     except BaseException as error:
         with suppress(OSError, UnreachableError, StudyStoppedError):
             ledger.release_running()
@@ -133,15 +137,18 @@ def _run(
     free_checkpoints(store, name)  # one may land just after its run was pruned
     if definition.spec.keep == "best":
         free_weights(store, definition.spec, is_over=True)
-    from mnnstudy.study.report import publish_dashboard
-
     if behind:
         observer.note(f"MLflow is behind the store ({behind}). The same command will catch it up.")
+    elif not is_logged:
+        from mnnstudy.study.report import publish_dashboard
+
+        publish_dashboard(store, name)
+        receipt.write()
     return Report(
         view=ledger.view(),
         stages_trained=driver.stages_trained,
         runs_failed=sum(run.state == "failed" for run in driver.schedule.ended.values()),
-        dashboard=None if behind else publish_dashboard(store, name),
+        dashboard=None if behind else dashboard,
         log=definition.folder.kept_log,
     )
 

@@ -7,10 +7,11 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from mnnstudy.cluster.allocation import Allocation
-from mnnstudy.cluster.fitness import Needs, package_version
+from mnnstudy.cluster.fitness import Needs
 from mnnstudy.errors import UnreachableError
 from mnnstudy.search.storage import require_database
 from mnnstudy.store.files import write_text
+from mnnstudy.store.source import package_version
 from mnnstudy.study.definition import Definition
 
 

@@ -5,10 +5,11 @@ import socket
 
 from pydantic import BaseModel
 
-from mnnstudy.cluster.fitness import CODE_REMEDY, package_version, unseen_store
+from mnnstudy.cluster.fitness import CODE_REMEDY, unseen_store
 from mnnstudy.errors import UserError
 from mnnstudy.search.storage import DATABASE_VARIABLE
 from mnnstudy.spec.study import StudySpec
+from mnnstudy.store.source import package_version
 from mnnstudy.store.store import Store
 from mnnstudy.study.sources import Known
 

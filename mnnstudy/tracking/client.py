@@ -1,13 +1,13 @@
 """The connection to MLflow: the server at MLFLOW_TRACKING_URI, or else the store's own SQLite."""
 
 import logging
-import os
 import re
 import shutil
 import sqlite3
 import subprocess
 import sys
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from urllib.parse import quote
 
 from filelock import FileLock
@@ -20,23 +20,9 @@ from mnnstudy.privacy import without_credentials, without_secrets
 from mnnstudy.spec.digest import digest
 from mnnstudy.store.files import new_file
 from mnnstudy.store.store import Store
-
-UI_HOST = "127.0.0.1"
-UI_PORT = 5000
+from mnnstudy.tracking.addresses import server_uri
 
 logging.getLogger("mlflow").setLevel(logging.WARNING)
-
-
-def server_uri() -> str | None:
-    return os.environ.get("MLFLOW_TRACKING_URI") or None
-
-
-def ui_address() -> str:
-    """Where people open MLflow: the server without its password, or else `mnnstudy ui`."""
-    uri = os.environ.get("MNNSTUDY_MLFLOW_URL") or server_uri() or ""
-    if not uri.startswith(("http://", "https://")):
-        return f"http://{UI_HOST}:{UI_PORT}"
-    return without_credentials(uri)
 
 
 def embedded_uri(store: Store) -> str:
@@ -77,6 +63,15 @@ def require_server() -> None:
                 f"MLflow at {without_credentials(uri)} does not answer:"
                 f" {without_secrets(error.message)[:300]} Check MLFLOW_TRACKING_URI."
             ) from None
+
+
+@contextmanager
+def reading() -> Iterator[None]:
+    try:
+        yield
+    except MlflowException as error:
+        problem = without_secrets(error.message)
+        raise UnreachableError(f"Could not read MLflow: {problem}") from None
 
 
 def _create(store: Store) -> None:

@@ -4,11 +4,13 @@ import logging
 import threading
 import time
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from mnnstudy.privacy import without_secrets
-from mnnstudy.store.records import StudyRecord
-from mnnstudy.store.store import Store
 from mnnstudy.tracking.entry import Entry
+
+if TYPE_CHECKING:
+    from mnnstudy.tracking.writer import Writer
 
 _RETRY_SECONDS = 1
 _REFRESH_SECONDS = 10  # how often running runs get the epochs of their newest checkpoint
@@ -18,11 +20,10 @@ log = logging.getLogger(__name__)
 
 class Mirror:
     def __init__(
-        self, store: Store, study: StudyRecord, on_written: Callable[[str, str], None]
+        self, open_writer: Callable[[], "Writer"], on_written: Callable[[str, str], None]
     ) -> None:
-        """`on_written` is called on the mirror's thread, with a run's id and its MLflow id."""
-        self._store = store
-        self._study = study
+        """Both are called on the mirror's thread; the second with a run's id and its MLflow id."""
+        self._open_writer = open_writer
         self._on_written = on_written
         self._changed = threading.Condition()
         self._queue: dict[str, Entry] = {}  # only a run's newest entry matters
@@ -65,12 +66,10 @@ class Mirror:
             self._thread.start()
 
     def _work(self) -> None:
-        from mnnstudy.tracking.writer import Writer
-
         writer = None
         while entry := self._next():
             try:
-                writer = writer or Writer(self._store, self._study)
+                writer = writer or self._open_writer()
                 if mlflow_id := writer.write(entry):
                     self._on_written(entry.run.id, mlflow_id)
             except Exception as error:

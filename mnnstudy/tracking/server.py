@@ -8,7 +8,8 @@ from typing import NoReturn
 
 from mnnstudy.errors import UserError
 from mnnstudy.store.store import Store
-from mnnstudy.tracking.client import UI_HOST, connect_embedded, embedded_uri
+from mnnstudy.tracking.addresses import UI_HOST
+from mnnstudy.tracking.client import connect_embedded, embedded_uri
 
 
 def addresses(store: Store, port: int) -> dict[str, str]:

@@ -135,9 +135,14 @@ def _experiment(client: MlflowClient, store: Store, study: StudyRecord) -> str:
         if found.lifecycle_stage == "deleted":  # its name stays taken
             client.restore_experiment(experiment)
     about = {"objectives": study.objectives, "seeds": len(study.seeds)}
-    client.set_experiment_tag(experiment, names.STUDY_TAG, json.dumps(about))
-    # Tells MLflow's UI that this is model training, and not language-model traces.
-    client.set_experiment_tag(experiment, "mlflow.experimentKind", "custom_model_development")
+    tags = {
+        names.STUDY_TAG: json.dumps(about),
+        # Tells MLflow's UI that this is model training, and not language-model traces.
+        "mlflow.experimentKind": "custom_model_development",
+    }
+    for name, value in tags.items():
+        if found is None or found.tags.get(name) != value:  # a write voids every study's receipt
+            client.set_experiment_tag(experiment, name, value)
     return experiment
 
 

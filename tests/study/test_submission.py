@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 
 import mnnstudy
-from mnnstudy.cluster.fitness import package_version
 from mnnstudy.errors import UserError
 from mnnstudy.spec.study import load_study
 from mnnstudy.store.files import write_text
+from mnnstudy.store.source import package_version
 from mnnstudy.study.definition import define
 from mnnstudy.study.submission import Submission, received
 from tests.support import TINY_BASE, free_port, write_study
