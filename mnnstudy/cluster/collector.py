@@ -1,4 +1,4 @@
-"""Python's garbage collector, which by default takes a quarter of the time of a large import."""
+"""Python's garbage collector, which takes a quarter of the time of a large import or query."""
 
 import gc
 from collections.abc import Iterator

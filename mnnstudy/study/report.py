@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from mnnstudy.cluster.collector import rare_collections
 from mnnstudy.errors import UnreachableError, UserError
 from mnnstudy.plots.dashboard import dashboard_page
 from mnnstudy.plots.layout import read_layout
@@ -26,6 +27,7 @@ _WATCH_SECONDS = 3
 
 
 class Dashboard:
+    @rare_collections()
     def __init__(
         self,
         store: Store,
@@ -81,6 +83,7 @@ class Dashboard:
                 write_text(self.path, render(page))
             signal.unlink(missing_ok=True)
 
+    @rare_collections()
     def _page(self) -> Page:
         with reading():
             sources = [

@@ -10,6 +10,7 @@ from typing import Any, cast
 from mlflow import MlflowClient
 from mlflow.entities import Run
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
+from mlflow.store.artifact.local_artifact_repo import LocalArtifactRepository
 
 from mnnstudy.analysis.details import Curves, Grouping, RunDetails
 from mnnstudy.analysis.view import StudyView
@@ -19,6 +20,7 @@ from mnnstudy.spec.settings import SETTINGS, Choice
 from mnnstudy.store.records import HierarchyRecord, Role, RunRecord, State
 from mnnstudy.store.stage import stage_name
 from mnnstudy.tracking import names
+from mnnstudy.tracking.addresses import server_uri
 from mnnstudy.tracking.summary import find_summary
 
 _REQUESTS_AT_ONCE = 4
@@ -89,7 +91,7 @@ class StudyReader:
 
     def details(self) -> dict[str, RunDetails]:
         """By the run's id in the store."""
-        with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
+        with ThreadPoolExecutor(_REQUESTS_AT_ONCE if server_uri() else 1) as pool:
             found = pool.map(self._details_of, self._runs)
             self._details = dict(zip(self._runs, found, strict=True))
         return {
@@ -142,6 +144,8 @@ def read_hierarchy(client: MlflowClient, mlflow_run_id: str) -> HierarchyRecord 
 def _file(client: MlflowClient, run: Run, name: str) -> bytes:
     # The client's own download would first ask for the run again.
     repository = get_artifact_repository(run.info.artifact_uri, client.tracking_uri)
+    if isinstance(repository, LocalArtifactRepository):  # it gives the file itself
+        return Path(repository.download_artifacts(name)).read_bytes()
     with tempfile.TemporaryDirectory() as folder:
         return Path(repository.download_artifacts(name, folder)).read_bytes()
 

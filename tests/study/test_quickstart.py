@@ -106,6 +106,20 @@ def test_a_lost_mlflow_database_is_rebuilt(quickstart, copy):
     assert_mlflow_matches_store(copy.root, "quickstart")
 
 
+def test_a_finished_study_opens_mlflow_only_if_that_has_changed(quickstart, copy):
+    mnnstudy.run(quickstart.file, ON_CPU, store=copy.root)
+    done = cli(
+        "run", quickstart.file, ON_CPU, "--store", copy.root, env={"PYTHONPROFILEIMPORTTIME": "1"}
+    )
+    imported = {line.rpartition("| ")[2].strip() for line in done.stderr.splitlines()}
+    assert imported & {"pandas", "ray", "mlflow"} == {"pandas"}
+    assert str(copy.study("quickstart").dashboard) in done.stdout
+
+    connect(copy).delete_run(copy.study("quickstart").runs()[0].mlflow_run_id)
+    mnnstudy.run(quickstart.file, ON_CPU, store=copy.root)
+    assert_mlflow_matches_store(copy.root, "quickstart")
+
+
 def test_a_copy_keeps_its_artifacts_to_itself(quickstart, copy):
     run_id = runs_of("quickstart", copy.root)[0]["mlflow_run_id"]
     assert connect(copy).get_run(run_id).info.artifact_uri.startswith(copy.root.as_uri())
