@@ -66,7 +66,7 @@ def logging_notices() -> Iterator[None]:
     """Ray prints what its nodes announce, such as a death, however quiet it is told to be."""
 
     def log(notice: dict[str, Any], ignore_prefix: bool) -> None:
-        logging.getLogger("ray").warning("%s: %s", notice["pid"], "\n".join(notice["lines"]))
+        logging.getLogger(__name__).warning("%s: %s", notice["pid"], "\n".join(notice["lines"]))
 
     with patch("ray._private.worker.print_to_stdstream", log):
         yield
