@@ -1,0 +1,76 @@
+"""A sweep of K and gamma with seeds and ablations, with shared stages and without, end to end.
+
+    python benchmarks/sharing.py [STUDY [KEY=VALUE ...]]
+
+Without sharing, all is the same but that a stage's key also names its trial.
+"""
+
+import sys
+import tempfile
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from unittest.mock import patch
+
+from timed import MNNSTUDY, timed
+
+import mnnstudy
+from mnnstudy.spec.trial import Trial
+from mnnstudy.store.stage import Stage, stages_of
+from mnnstudy.store.store import Store
+
+STUDY = """
+base:
+  {dataset: digits, backbone: small, K: 3, batch_size: 64, schedule: linear,
+   root.epochs: 30, branches: {epochs: 2, lr: 0.01}, joint: {epochs: 6, lr: 0.03}}
+seeds: 2
+sensitivity: {K: [2, 3, 5], gamma: [1, 2, 4, 8]}
+arms:
+  no-finetuning: {finetune_hierarchy: false}
+  no-center-loss: {center_loss: false}
+resources: {cpus: 1, gpus: 0}
+"""
+
+
+@dataclass(frozen=True)
+class OwnStage(Stage):
+    trial: str
+
+
+def own_stages(trial: Trial, seed: int, precision: str) -> tuple[Stage, ...]:
+    with patch("mnnstudy.store.stage.Stage", partial(OwnStage, trial=trial.id)):
+        return stages_of(trial, seed, precision)
+
+
+def run_unshared() -> None:
+    from mnnstudy.cli.app import main
+
+    with (
+        patch("mnnstudy.study.schedule.stages_of", own_stages),
+        patch("mnnstudy.study.forecast.stages_of", own_stages),
+    ):
+        main()
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        (file := Path(folder, "sweep.yaml")).write_text(STUDY)
+        study = sys.argv[1:] or [str(file)]
+        plan = mnnstudy.plan(*study, store=Path(folder, "empty"))
+        print(f"{plan.runs} runs; plan predicts {plan.saved_by_sharing:.0%} less training")
+        times, accuracies = [], []
+        for name, program in (("shared", MNNSTUDY), ("unshared", (sys.executable, __file__))):
+            store = Store.open(Path(folder, name))
+            process, _ = timed([*program, "run", *study, "--store", store.root])
+            stages = store.recent_stages(plan.stages_unshared)
+            times.append((process, training := sum(stage.seconds for stage in stages)))
+            runs = store.study(plan.name).runs()
+            accuracies.append({run.id: run.metrics["val_accuracy"] for run in runs})
+            print(f"{name}: {len(stages)} stages, {training:.0f} s in all; process {process:.0f} s")
+    process, training = (1 - ours / other for ours, other in zip(*times, strict=True))
+    print(f"saved: {training:.0%} of the training, {process:.0%} of the process")
+    print(f"the same validation accuracy in every run: {accuracies[0] == accuracies[1]}")
+
+
+if __name__ == "__main__":
+    run_unshared() if sys.argv[1:2] == ["run"] else main()
