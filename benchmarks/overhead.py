@@ -2,7 +2,8 @@
 
     python benchmarks/overhead.py dataset=cifar100 recipe=fast
 
-It takes the settings of `mnnstudy train`, and trains in a store that it then removes.
+It takes the settings of `mnnstudy train`, and trains in a store that it then removes. Give
+`method` several times to train each of them, without the stages that an earlier one has trained.
 """
 
 import json
@@ -59,12 +60,18 @@ def main() -> None:
         (execute, "_publish", "publishing"),
     ):
         setattr(owner, function, timed(name, getattr(owner, function)))
+    settings = [each for each in sys.argv[1:] if not each.startswith("method=")]
+    methods = [each for each in sys.argv[1:] if each.startswith("method=")] or ["method=mnn-ch"]
     with TemporaryDirectory() as store:
-        print(json.dumps(mnnstudy.train(*sys.argv[1:], store=store, observer=Clock())))
-    whole = seconds.pop("stages")
-    seconds["steps"] = whole - seconds.total()
-    shares = (f"{name} {each:.1f} s ({each / whole:.1%})" for name, each in seconds.most_common())
-    print(f"{whole:.1f} s:", ", ".join(shares))
+        for method in methods:
+            seconds.clear()
+            started = now()
+            ending = mnnstudy.train(method, *settings, store=store, observer=Clock())
+            print(json.dumps(ending))
+            whole = seconds.pop("stages")
+            seconds["steps"] = whole - seconds.total()
+            shares = (f"{name} {s:.1f} s ({s / whole:.1%})" for name, s in seconds.most_common())
+            print(f"{method}: {now() - started:.1f} s, in stages {whole:.1f} s:", ", ".join(shares))
 
 
 if __name__ == "__main__":
