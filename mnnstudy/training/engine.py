@@ -14,6 +14,7 @@ from torch import Tensor, nn
 
 from mnnstudy.models.layers import Convolution, Convolutions
 from mnnstudy.store.records import cpu_name
+from mnnstudy.training.heap import keep_freed_memory
 
 Step = Callable[[], None]
 M = TypeVar("M", bound=nn.Module)
@@ -187,4 +188,7 @@ class _GraphedStep:
 
 
 def engine_for(gpu: bool, precision: str) -> Engine:
-    return CudaEngine(precision) if gpu else Engine(precision)
+    if gpu:
+        return CudaEngine(precision)
+    keep_freed_memory()
+    return Engine(precision)
