@@ -23,7 +23,7 @@ class Tiling:
     depth: int
     warps: int
     stages: int
-    strip: int = 32
+    strip: int = 64
 
 
 def convolving(rows: int, columns: int) -> Tiling:
@@ -105,6 +105,24 @@ def _convolved(maps: Tensor, weights: Tensor, counts_G: Tensor, transposed: bool
     return result
 
 
+@triton.jit
+def _next(
+    outer: tl.tensor,
+    middle: tl.tensor,
+    inner: tl.tensor,
+    middle_start: tl.tensor,
+    middle_end: tl.tensor,
+    inner_end: tl.tensor,
+    STEP: tl.constexpr,
+) -> tuple[tl.tensor, ...]:
+    """The counters of three nested loops. Only as one loop are its loads issued ahead of time."""
+    inner_ends = inner + STEP >= inner_end
+    middle += inner_ends.to(tl.int32)
+    middle_ends = middle == middle_end
+    inner = tl.multiple_of(tl.where(inner_ends, 0, inner + STEP), STEP)
+    return outer + middle_ends.to(tl.int32), tl.where(middle_ends, middle_start, middle), inner
+
+
 @triton.jit(do_not_specialize=_SIZES)
 def _convolve(
     maps: tl.tensor,
@@ -145,7 +163,6 @@ def _convolve(
     one_line = first // width == last // width
     left = tl.where(one_line & (last % width == 0), 1, 0)
     right = tl.where(one_line & (first % width == width - 1), 1, 2)
-    taps_across, steps = right - left + 1, inputs // DEPTH
 
     depth = tl.arange(0, DEPTH)
     maps += group * samples * area * inputs + (pixels[:, None] * inputs + depth[None, :])
@@ -155,14 +172,14 @@ def _convolve(
     else:
         weights += depth[:, None] + columns[None, :] * 9 * inputs
     total = tl.zeros((ROWS, COLUMNS), tl.float32)
-    for step in range((bottom - top + 1) * taps_across * steps):
-        number, channel = step // steps, step % steps * DEPTH
-        i, j = top + number // taps_across, left + number % taps_across
+    i, j, channel = top, left, 0
+    for _ in range((bottom - top + 1) * (right - left + 1) * (inputs // DEPTH)):
         tap, shift = 3 * i + j, (i - 1) * width + j - 1
         is_inside = (inside >> tap & 1)[:, None] != 0
         shifted = tl.load(maps + (shift * inputs + channel), is_inside, other=0.0)
         offset = (channel * 9 + 8 - tap) * outputs if TRANSPOSED else tap * inputs + channel
         total = tl.dot(shifted, tl.load(weights + offset), total)
+        i, j, channel = _next(i, j, channel, left, right + 1, inputs, DEPTH)
     result += group * samples * area * outputs + (pixels[:, None] * outputs + columns[None, :])
     tl.store(result, total, live[:, None])
 
@@ -194,8 +211,7 @@ def _descend(
     rows = tl.program_id(1) * ROWS + tl.arange(0, ROWS)
     columns = tl.program_id(0) % across * COLUMNS + tl.arange(0, COLUMNS)
     dy, dx = tap // 3 - 1, tap % 3 - 1
-    places_across, steps = width - tl.abs(dx), tl.cdiv(count, DEPTH)
-    corner = tl.maximum(-dy, 0) * width + tl.maximum(-dx, 0)
+    left, right = tl.maximum(-dx, 0), width - tl.maximum(dx, 0)
 
     depth = tl.arange(0, DEPTH)
     gradients += group * samples * area * outputs + (
@@ -203,13 +219,14 @@ def _descend(
     )
     maps += group * samples * area * inputs + (depth[:, None] * area * inputs + columns[None, :])
     total = tl.zeros((ROWS, COLUMNS), tl.float32)
-    for step in range((height - tl.abs(dy)) * places_across * steps):
-        number, sample = step // steps, step % steps * DEPTH
-        pixel = sample * area + corner + number // places_across * width + number % places_across
+    y, x, sample = tl.maximum(-dy, 0), left, 0
+    for _ in range((height - tl.abs(dy)) * (right - left) * tl.cdiv(count, DEPTH)):
+        pixel = sample * area + y * width + x
         live = depth[:, None] < count - sample
         gradient = tl.load(gradients + pixel * outputs, live, other=0.0)
         shifted = tl.load(maps + (pixel + dy * width + dx) * inputs, live, other=0.0)
         total = tl.dot(tl.trans(gradient), shifted, total)
+        y, x, sample = _next(y, x, sample, left, right, count, DEPTH)
 
     # The tile is too large to sit in registers beside its weights and momenta. So it waits in the
     # cache, in the place of the rounded weights that are about to be renewed.
@@ -220,6 +237,7 @@ def _descend(
     rate = tl.load(lr)
     for row in range(0, ROWS, STRIP):
         at = (row + tl.arange(0, STRIP))[:, None] * 9 * inputs + columns[None, :]
+        at = tl.max_contiguous(at, (1, 4))  # so that bf16 and fp32 are spread over threads alike
         weight = tl.load(weights + at)
         velocity = momentum * tl.load(momenta + at) + tl.load(rounded + at) + weight_decay * weight
         weight -= rate * velocity
