@@ -22,7 +22,7 @@ from PIL import Image
 
 CLASSES = 100
 DISTINCT = 500
-STUDY = "base: {dataset: images, method: flat, backbone: small, root.epochs: 1}\n"
+STUDY = "base: {dataset: images, method: random-forest, trees: 1}\n"  # the least to train
 
 
 def write_images(root: Path, count: int, photos: bool) -> None:
