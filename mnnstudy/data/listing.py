@@ -5,6 +5,7 @@ Paths are text, since a `Path` for each of 100,000 files takes longer than listi
 
 import os
 import re
+from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 from typing import NoReturn
@@ -33,17 +34,16 @@ _LAYOUT = "as in cat/1.png or train/cat/1.png"
 Listing = dict[str, dict[str, list[str]]]
 
 
-def image_files(folder: Path) -> list[str]:
+def image_files(folder: Path) -> Iterator[str]:
     """At any depth, in an order that depends on their names alone."""
-    found, seen, suffixes = [], set(), _suffixes()
+    seen, suffixes = set(), _suffixes()
     for parent, folders, names in os.walk(folder, onerror=_refuse, followlinks=True):
         if (real := os.path.realpath(parent)) in seen:
             raise UserError(f"{parent}: a link leads to {real} a second time. Remove the link.")
         seen.add(real)
         folders[:] = sorted(name for name in folders if not _is_clutter(name))
         images = (name for name in sorted(names) if name.lower().endswith(suffixes))
-        found += [f"{parent}{os.sep}{name}" for name in images if not _is_clutter(name)]
-    return found
+        yield from (f"{parent}{os.sep}{name}" for name in images if not _is_clutter(name))
 
 
 def list_images(root: Path) -> Listing:
@@ -61,7 +61,7 @@ def _splits(root: Path, folders: list[Path]) -> Listing:
     listing: Listing = {}
     for folder in folders:
         split = _split_of(folder)
-        if split != "train" and not image_files(folder):
+        if split != "train" and not any(image_files(folder)):
             continue
         if split is None:
             raise UserError(f"{folder}: beside train, only val and test may hold images.")
