@@ -13,8 +13,10 @@ from typing import Annotated, cast
 
 import typer
 
+import mnnstudy
 from mnnstudy.cli import cluster, models
 from mnnstudy.cli.failures import reported
+from mnnstudy.cli.following import follow_study
 from mnnstudy.cli.options import Format, Json, Output, Overrides, StorePath, Studies, Study
 from mnnstudy.cli.stopping import stoppable
 from mnnstudy.errors import UserError
@@ -84,15 +86,11 @@ def run(
     ] = None,
 ) -> None:
     """Run a study, or resume or extend it. Nothing is trained twice."""
-    with stoppable("Stopped. Run the same command to go on from here."):
-        from mnnstudy.cli.printing import print_report
-        from mnnstudy.cli.progress import progress
-        from mnnstudy.study.running import run
-
-        with progress() as observer:
-            report = run(study, *overrides or (), store=store, address=address, observer=observer)
-    print_report(report)
-    raise typer.Exit(1 if report.runs_failed else 0)
+    arguments = (study, *(overrides or ()))
+    follow_study(
+        lambda observer: mnnstudy.run(*arguments, store=store, address=address, observer=observer),
+        "Stopped. Run the same command to go on from here.",
+    )
 
 
 @app.command()

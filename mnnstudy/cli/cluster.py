@@ -1,11 +1,12 @@
 """The commands for a cluster."""
 
+from functools import partial
 from typing import Annotated
 
 import typer
 
+from mnnstudy.cli.following import follow_study
 from mnnstudy.cli.options import JobsAddress, Overrides, StorePath, Study
-from mnnstudy.cli.stopping import stoppable
 from mnnstudy.errors import UserError
 from mnnstudy.spec.text import printable
 
@@ -71,12 +72,6 @@ def node(
 @app.command(hidden=True)
 def job(store: str, name: str, ticket: str, version: str) -> None:
     """What `submit` has the cluster's head run."""
-    with stoppable("Stopped."):
-        from mnnstudy.cli.printing import print_report
-        from mnnstudy.cli.progress import progress
-        from mnnstudy.study.running import run_submitted
+    from mnnstudy.study.running import run_submitted
 
-        with progress() as observer:
-            report = run_submitted(store, name, ticket, version, observer)
-    print_report(report)
-    raise typer.Exit(1 if report.runs_failed else 0)
+    follow_study(partial(run_submitted, store, name, ticket, version), "Stopped.")
