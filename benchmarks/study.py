@@ -115,8 +115,8 @@ def contend(name: str, folder: Path) -> None:
         CONTENDERS[name](folder)
 
 
-def measure(name: str, images: int) -> tuple[float, float, float]:
-    """Seconds from the process's start to its end, in `Tuner.fit`, and in the trainer."""
+def measure(name: str, images: int) -> tuple[float, float]:
+    """Seconds from the process's start to its end, and in `Tuner.fit`."""
     import numpy as np
     from sklearn.datasets import load_digits
 
@@ -133,8 +133,7 @@ def measure(name: str, images: int) -> tuple[float, float, float]:
         assert done.returncode == 0, done.stderr
         stages = Store.open(Path(folder, STORE)).recent_stages(2 * TRIALS)
         assert [len(stage.epochs) for stage in stages] == [EPOCHS] * TRIALS
-        fit = float(Path(folder, FIT_SECONDS).read_text())
-    return seconds, fit, sum(stage.seconds for stage in stages)
+        return seconds, float(Path(folder, FIT_SECONDS).read_text())
 
 
 def main() -> None:
@@ -147,17 +146,17 @@ def main() -> None:
     if options.inside:
         contend(options.contenders[0], options.inside)
         return
+    measure("ours", options.images)  # untimed: it brings the libraries into the disk's cache
     rounds = [
         [measure(name, options.images) for name in options.contenders]
         for _ in range(options.repeats)
     ]
     rows = [list(map(median, zip(*each, strict=True))) for each in zip(*rounds, strict=True)]
     print(f"Seconds, and as a multiple of {options.contenders[0]}")
-    print(f"{'':10}{'the process':>16}{'Tuner.fit':>16}{'training, summed':>18}")
-    for name, (process, fit, training) in zip(options.contenders, rows, strict=True):
+    print(f"{'':10}{'the process':>16}{'Tuner.fit':>16}")
+    for name, (process, fit) in zip(options.contenders, rows, strict=True):
         print(
-            f"{name:10}{process:9.1f}{process / rows[0][0]:6.2f}x"
-            f"{fit:9.1f}{fit / rows[0][1]:6.2f}x{training:18.1f}"
+            f"{name:10}{process:9.1f}{process / rows[0][0]:6.2f}x{fit:9.1f}{fit / rows[0][1]:6.2f}x"
         )
 
 

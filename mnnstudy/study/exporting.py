@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from mnnstudy.cluster.collector import rare_collections
 from mnnstudy.errors import UserError
 from mnnstudy.store.files import fetched, new_folder
 from mnnstudy.store.store import Store
@@ -9,6 +10,7 @@ from mnnstudy.study.locate import StudyRef
 from mnnstudy.study.models import find_model
 
 
+@rare_collections()
 def export(
     study: StudyRef, output: str | Path, *, run: str | None = None, store: str | Path | None = None
 ) -> Path:

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from mnnstudy.cluster.collector import rare_collections
 from mnnstudy.errors import UserError
 from mnnstudy.inference.inputs import find_inputs, read_inputs
 from mnnstudy.store.store import Store
@@ -12,6 +13,7 @@ from mnnstudy.study.locate import StudyRef
 from mnnstudy.study.models import find_model
 
 
+@rare_collections()
 def predict(
     study: StudyRef,
     *images: str | Path,
