@@ -13,6 +13,7 @@ from made_up import made_up_run
 from timed import MNNSTUDY, report, timed
 
 from mnnstudy.spec.study import load_study
+from mnnstudy.store.records import run_id
 from mnnstudy.store.stage import stages_of
 from mnnstudy.store.store import Store
 from mnnstudy.study.definition import define
@@ -30,10 +31,11 @@ grid:
 
 def fill(store: Store, file: Path) -> None:
     definition = define(load_study(file, ()), store)
-    for trial in definition.designs.trials.values() if not definition.stored else ():
+    for trial in definition.designs.trials.values():
         for seed in definition.spec.seeds:
-            keys = [stage.key for stage in stages_of(trial, seed, "fp32")]
-            definition.folder.save_run(made_up_run(store, trial, seed, keys, EPOCHS))
+            if run_id(trial.id, seed) not in definition.runs:
+                keys = [stage.key for stage in stages_of(trial, seed, "fp32")]
+                definition.folder.save_run(made_up_run(store, trial, seed, keys, EPOCHS))
 
 
 def time_commands(root: Path, runs: int) -> None:
@@ -49,8 +51,7 @@ def time_commands(root: Path, runs: int) -> None:
         code = f"import mnnstudy; mnnstudy.{name}({str(file)!r}, store={str(root)!r})"
         return [sys.executable, "-c", code]
 
-    if not store.mlflow_database.exists():
-        print(f"{runs} runs went into an empty MLflow in {timed(command('run'))[0]:.0f} s")
+    print(f"MLflow caught up with the store in {timed(command('run'))[0]:.0f} s")
     report("run, with nothing to train", command("run"))
     report("run, checking MLflow", command("run"), before=store.mlflow_database.touch)
     for words in ("status", "results", "results --runs --format json", "plan", "gc", "dashboard"):

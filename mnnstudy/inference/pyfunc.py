@@ -4,12 +4,9 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from safetensors.torch import load_file
 
 from mnnstudy.inference.card import Card
-from mnnstudy.inference.classifier import Classifier
 from mnnstudy.inference.inputs import Pixels, from_pictures
-from mnnstudy.training.engine import Engine
 
 CARD = "card.json"
 WEIGHTS = "weights.safetensors"
@@ -22,6 +19,12 @@ def takes_pictures(card: Card) -> bool:
 
 class Model:
     def __init__(self, folder: Path) -> None:
+        # Only now, so that exporting needs no torch.
+        from safetensors.torch import load_file
+
+        from mnnstudy.inference.classifier import Classifier
+        from mnnstudy.training.engine import Engine
+
         card = Card.model_validate_json((folder / CARD).read_bytes())
         self._classifier = Classifier(card, load_file(folder / WEIGHTS), Engine())
 

@@ -35,7 +35,7 @@ def save_model(card: Card, weights: Path, folder: Path) -> None:
         data, code = Path(scratch, "classifier"), Path(scratch, PACKAGE.name)
         data.mkdir()
         (data / loader.CARD).write_text(card.model_dump_json(indent=1), encoding="utf-8")
-        shutil.copyfile(weights, data / loader.WEIGHTS)
+        (data / loader.WEIGHTS).symlink_to(weights)  # MLflow copies what it leads to
         # Its own copy of the code lets the model outlive upgrades, and run without mnnstudy.
         shutil.copytree(PACKAGE, code, ignore=shutil.ignore_patterns("__pycache__"))
         pyfunc.save_model(

@@ -109,6 +109,7 @@ print(json.dumps([model.predict(images).to_dict("list"), larger, sys.modules["mn
     assert code.startswith(str(moved))
     assert (columns, about["classes"]) == (list(answers), list(data.classes))
     assert not [path for path in moved.rglob("*") if path.suffix in (".pkl", ".pt", ".pth")]
+    assert not [path for path in moved.rglob("*") if path.is_symlink()]
 
 
 @pytest.mark.parametrize(("low", "high"), [(0, 1), (-1, 1), (-3, 7)])
