@@ -57,7 +57,7 @@ def main() -> None:
         (file := Path(folder, "sweep.yaml")).write_text(STUDY)
         study = sys.argv[1:] or [str(file)]
         plan = mnnstudy.plan(*study, store=Path(folder, "empty"))
-        print(f"{plan.runs} runs; plan predicts {plan.saved_by_sharing:.0%} less training")
+        print(f"{plan.runs} runs. plan: {plan.seconds:.0f} s, {plan.saved_by_sharing:.0%} saved")
         times, accuracies = [], []
         for name, program in (("shared", MNNSTUDY), ("unshared", (sys.executable, __file__))):
             store = Store.open(Path(folder, name))
