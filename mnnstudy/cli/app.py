@@ -1,5 +1,6 @@
 """The commands. Each imports what it needs when it is called, so that all of them start quickly."""
 
+import atexit
 import dataclasses
 import json
 import logging
@@ -7,6 +8,7 @@ import shlex
 import sys
 from enum import StrEnum
 from functools import partial
+from gc import freeze
 from io import TextIOWrapper
 from pathlib import Path
 from typing import Annotated, cast
@@ -271,5 +273,6 @@ def main() -> None:
     notes = logging.getLogger("mnnstudy.notes")  # why a wait is long
     notes.handlers, notes.propagate = [logging.StreamHandler()], False
     notes.setLevel(logging.INFO)
+    atexit.register(freeze)  # or Python's last collection walks all that was ever imported
     with reported():
         app(prog_name="mnnstudy")

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from mnnstudy.store.records import HierarchyRecord, Snapshot
+from mnnstudy.store.records import HierarchyRecord, Snapshot, unnamed_superclasses
 
 
 def kmeans(points: Tensor, clusters: int, seed: int) -> Any:
@@ -99,7 +99,7 @@ def fixed_record(
     """Of a hierarchy that does not change as it trains, and has no similarity of its own."""
     return HierarchyRecord(
         classes=list(classes),
-        superclasses=[str(k + 1) for k in range(affiliation_NK.shape[1])],
+        superclasses=unnamed_superclasses(affiliation_NK.shape[1]),
         affiliation=affiliation_NK.int().tolist(),
         similarity=F.normalize(affiliation_NK.double(), p=1).round(decimals=6).tolist(),
         threshold=threshold,

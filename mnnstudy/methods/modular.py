@@ -12,7 +12,7 @@ from mnnstudy.models.hierarchy import Hierarchy
 from mnnstudy.models.network import FlatNetwork, ModularNetwork
 from mnnstudy.spec.datasets import DataInfo
 from mnnstudy.spec.stages import BranchesSpec, JointSpec
-from mnnstudy.store.records import HierarchyRecord
+from mnnstudy.store.records import HierarchyRecord, unnamed_superclasses
 from mnnstudy.training.stacked import team_of
 
 
@@ -24,7 +24,7 @@ class ModularTask(StageTask):
         self.network = self.engine.place(_network(spec, context))
         self.team = team_of(self.engine, self.network.branches, self.data.shape)
         names = [group.name for group in spec.hierarchy.groups]
-        self._superclasses = names or [str(k + 1) for k in range(spec.hierarchy.K)]
+        self._superclasses = names or unnamed_superclasses(spec.hierarchy.K)
         shape = (spec.fit.epochs + 1, len(self.data.classes), spec.hierarchy.K)
         self._affiliations = torch.zeros(shape, dtype=torch.uint8)
         self._nearest = torch.zeros(shape[:2], dtype=torch.int32)

@@ -19,8 +19,8 @@ from mnnstudy.plots import (
 from mnnstudy.plots.panel import Panel, Source
 from mnnstudy.spec.bundled import LAYOUTS
 from mnnstudy.spec.document import as_list, as_mapping, parse_file, read_text
-from mnnstudy.spec.outline import fields
-from mnnstudy.spec.settings import Choice
+from mnnstudy.spec.kinds import Choice
+from mnnstudy.spec.spelling import fields
 
 Layout = dict[str, list[str]]
 

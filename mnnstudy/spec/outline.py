@@ -6,8 +6,7 @@ from mnnstudy.errors import suggestion
 from mnnstudy.spec.document import Key, Tree, as_mapping, parse_override
 from mnnstudy.spec.settings import STAGE_NAMES, by_setting, setting_name
 from mnnstudy.spec.space import SEARCH_OPTIONS
-from mnnstudy.spec.spelling import fields as fields
-from mnnstudy.spec.spelling import spelt
+from mnnstudy.spec.spelling import fields, spelt
 
 Outline = dict[Key, Tree]
 

@@ -7,10 +7,7 @@ from dataclasses import dataclass
 from mnnstudy.spec.backbones import BACKBONES
 from mnnstudy.spec.datasets import NAMED_DATASETS
 from mnnstudy.spec.document import Key, Tree, as_list, insert
-from mnnstudy.spec.kinds import Choice as Choice
-from mnnstudy.spec.kinds import Kind
-from mnnstudy.spec.kinds import Number as Number
-from mnnstudy.spec.kinds import Toggle as Toggle
+from mnnstudy.spec.kinds import Choice, Kind, Number, Toggle
 from mnnstudy.spec.methods import METHODS
 from mnnstudy.spec.spelling import plain, unknown
 

@@ -34,6 +34,10 @@ class StageRecord(Record):
     node: str = ""  # the name of the machine that finished it
 
 
+def unnamed_superclasses(count: int) -> list[str]:
+    return [str(k + 1) for k in range(count)]
+
+
 def cpu_name(threads: int) -> str:
     """A stage's `hardware`, where that is not the name of a GPU."""
     return f"CPU, {threads} thread{'s' * (threads > 1)}"

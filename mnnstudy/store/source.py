@@ -1,11 +1,9 @@
 """This package's own source files."""
 
 from functools import cache
-from pathlib import Path
 
+from mnnstudy.spec.bundled import PACKAGE
 from mnnstudy.spec.digest import digest
-
-PACKAGE = Path(__file__).resolve().parents[1]
 
 
 def source_version(*patterns: str) -> str:

@@ -47,6 +47,7 @@ class Driver:
         self._epochs: dict[str, list[Epoch]] = {}
         self._losses: Counter[str] = Counter()
         self._failures: list[tuple[str, str]] = []  # the trial and the reason, for each stage
+        self._next_freeing = 0.0
 
         spec = definition.spec
         for seed in spec.seeds:
@@ -153,8 +154,10 @@ class Driver:
     def _review(self) -> None:
         if self._campaign:
             self._campaign.review()
-        if self._definition.spec.keep == "best":
+        if self._definition.spec.keep == "best" and (now := time.monotonic()) >= self._next_freeing:
             free_weights(self._definition.store, self._definition.spec, is_over=False)
+            # It reads every run, so in a large store it is held to a tenth of the driver's time.
+            self._next_freeing = now + 10 * (time.monotonic() - now)
         self._meter.recount()
 
     def _stop_if_hopeless(self) -> None:

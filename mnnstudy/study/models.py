@@ -15,7 +15,7 @@ from mnnstudy.spec.datasets import NAMED_DATASETS
 from mnnstudy.spec.metrics import METRICS
 from mnnstudy.spec.settings import PER_STAGE, show
 from mnnstudy.store.files import Location
-from mnnstudy.store.records import RunRecord, StageRecord
+from mnnstudy.store.records import RunRecord, StageRecord, unnamed_superclasses
 from mnnstudy.store.store import Store
 from mnnstudy.study.locate import Catalogue, StudyRef
 from mnnstudy.study.reading import read_view
@@ -99,7 +99,7 @@ def _model(store: Store, key: str, name: str, remedy: str) -> Model:
         )
     data, hierarchy = _data(store, record.inputs["data"]), store.hierarchy(key)
     load = store.load(key)
-    numbers = [str(k + 1) for k in range(len(load))]
+    numbers = unnamed_superclasses(len(load))
     card = Card(
         name=name,
         stage=record.name,

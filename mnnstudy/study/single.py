@@ -5,7 +5,8 @@ from typing import Any
 
 from mnnstudy.cluster.allocation import allocate
 from mnnstudy.spec.document import parse_override
-from mnnstudy.spec.settings import Number, Settings, parse_settings
+from mnnstudy.spec.kinds import Number
+from mnnstudy.spec.settings import Settings, parse_settings
 from mnnstudy.spec.study import Resources
 from mnnstudy.spec.trial import resolve
 from mnnstudy.store.outcome import missing_stages, outcome

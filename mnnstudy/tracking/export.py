@@ -14,7 +14,7 @@ from mlflow.types.schema import Array
 
 from mnnstudy.inference import pyfunc as loader
 from mnnstudy.inference.card import Card
-from mnnstudy.store.source import PACKAGE
+from mnnstudy.spec.bundled import PACKAGE
 
 _LIBRARIES = (
     "filelock",

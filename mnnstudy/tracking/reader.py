@@ -15,8 +15,9 @@ from mlflow.store.artifact.local_artifact_repo import LocalArtifactRepository
 from mnnstudy.analysis.details import Curves, Grouping, RunDetails
 from mnnstudy.analysis.view import StudyView
 from mnnstudy.spec.digest import digest
+from mnnstudy.spec.kinds import Choice
 from mnnstudy.spec.metrics import CURVES, METRICS
-from mnnstudy.spec.settings import SETTINGS, Choice
+from mnnstudy.spec.settings import SETTINGS
 from mnnstudy.store.records import HierarchyRecord, Role, RunRecord, State
 from mnnstudy.store.stage import stage_name
 from mnnstudy.tracking import names
