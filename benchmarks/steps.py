@@ -12,7 +12,7 @@ from dataclasses import replace
 from statistics import median
 
 import torch
-from steps_stock import PAPER, STOCK, STREAMS, stock_step
+from steps_stock import CHANNELS_LAST, PAPER, STOCK, STREAMS, stock_step
 from torch import Tensor
 
 from mnnstudy.cluster.gpus import find_gpus
@@ -92,16 +92,16 @@ def main() -> None:
     parser.add_argument("--active", type=float, nargs="+", default=[7], help="branches an image")
     parser.add_argument("--side", type=int, default=32, help="of an image")
     parser.add_argument("--classes", type=int, default=100)
-    parser.add_argument("--paper-only", action="store_true", help="compile no baseline")
+    parser.add_argument("--paper-only", action="store_true", help="time no other baseline")
     options, gpu = parser.parse_args(), find_gpus().count > 0
     engine = engine_for(gpu, find_gpus().precision)
     print(f"{engine.hardware}, torch {torch.__version__}")
     for stage in options.stage or STAGES:
         task = task_on_noise(stage, engine, options.settings, options.side, options.classes)
-        tuned = [STOCK] + [STREAMS] * (stage != "root") if gpu and not options.paper_only else []
+        better = [STOCK] + [STREAMS] * (stage != "root") if gpu else [CHANNELS_LAST]
         theirs = {
             way.name: milliseconds(stock_step(way, stage, task.network, *first_batch(task)), gpu)
-            for way in (PAPER, *tuned)
+            for way in [PAPER] + better * (not options.paper_only)
         }
         for active in options.active if stage == "joint" else [0]:
             ours = milliseconds(our_step(task, active), gpu)

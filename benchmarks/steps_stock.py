@@ -17,11 +17,13 @@ from mnnstudy.training.engine import CudaEngine, Engine
 @dataclass(frozen=True)
 class Way:
     name: str
-    tuned: bool = False  # bf16, channels-last, fused optimisers, torch.compile and a CUDA graph
+    channels_last: bool = True
+    tuned: bool = False  # bf16, fused optimisers, torch.compile and a CUDA graph
     streams: bool = False  # one for each branch
 
 
-PAPER = Way("the paper's way")
+PAPER = Way("the paper's way", channels_last=False)
+CHANNELS_LAST = Way("channels-last")
 STOCK = Way("bf16, compile, graph", tuned=True)
 STREAMS = Way("and streams", tuned=True, streams=True)
 
@@ -30,7 +32,7 @@ def stock_step(
     way: Way, stage: str, network: nn.Module, images: Tensor, labels: Tensor
 ) -> Callable[[], None]:
     """As in the paper, every branch sees the whole batch in the joint stage, and is masked."""
-    layout = torch.channels_last if way.tuned else torch.contiguous_format
+    layout = torch.channels_last if way.channels_last else torch.contiguous_format
     network, images = _plain(network, way).to(memory_format=layout), images.to(memory_format=layout)
     taught = network.branches if stage == "branches" else network
     network.eval()
