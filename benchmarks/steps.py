@@ -6,6 +6,7 @@ It uses the GPU if there is one. The default is VGG16 on CIFAR-100's shape, K=10
 """
 
 import argparse
+import math
 import time
 from collections.abc import Callable
 from dataclasses import replace
@@ -58,18 +59,11 @@ def our_step(task: StageTask, active: float) -> Callable[[], None]:
 
 
 def _set_load(task: JointTask, active: float) -> None:
-    """Routing on noise means nothing. It is still computed, and then its outcome is replaced."""
-    shape, team = (len(task.load_K), task.batch_size), task.team
-    order = torch.randperm(shape[0] * shape[1], generator=torch.Generator().manual_seed(0))
-    wanted_KB = (order.view(shape) < active * shape[1]).float().to(task.engine.device)
-    task.load_K.copy_(wanted_KB.mean(dim=1))
-    task.capacities = None
-
-    def assign(routing, capacities):
-        gate_KB = routing.active_KB - routing.active_KB.detach() + wanted_KB
-        return type(team).assign(team, replace(routing, active_KB=gate_KB), capacities)
-
-    team.assign = assign
+    """Routing on noise means nothing, so the load is set. A GPU adds its spare room to that."""
+    branches = len(task.load_K)
+    task.load_K.fill_(active / branches)
+    exact = (math.ceil(active / branches * task.batch_size),) * branches
+    task.capacities = None if task.engine.static_shapes else exact
 
 
 def milliseconds(step: Callable[[], None], gpu: bool) -> float:

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from mnnstudy.models.centers import center_loss, move_centers
-from mnnstudy.models.layers import Convolution, Convolutions
+from mnnstudy.models.layers import Convolution
 from mnnstudy.models.routing import combine, route
 from mnnstudy.training.engine import CudaEngine, Engine
 
@@ -83,8 +83,7 @@ def _plain(network: nn.Module, way: Way) -> nn.Module:
     network = deepcopy(network)
     for layer in (each for each in network.modules() if isinstance(each, Convolution)):
         layer.skips_padding = False
-    for block in (each for each in network.modules() if isinstance(each, Convolutions)):
-        block.is_fused = False
+    for block in (each for each in network.modules() if isinstance(each, nn.Sequential)):
         pools = [n for n, layer in enumerate(block) if isinstance(layer, nn.MaxPool2d)]
         for place in pools if way is PAPER else ():  # it has ReLU, and then the pool
             block[place], block[place + 1] = block[place + 1], block[place]

@@ -21,8 +21,6 @@ from mnnstudy.store.store import Store  # noqa: E402
 from tests.support import REPOSITORY, cli  # noqa: E402
 
 torch.set_num_threads(1)
-if not torch.cuda.is_available():
-    os.environ["TRITON_INTERPRET"] = "1"
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -10,12 +10,13 @@ from mnnstudy.methods.evaluation import batch_accuracy
 from mnnstudy.methods.modular import ModularTask
 from mnnstudy.methods.task import Context
 from mnnstudy.spec.stages import BranchesSpec
+from mnnstudy.training.optimizers import SGD
 
 
 class BranchesTask(ModularTask):
     def __init__(self, spec: BranchesSpec, context: Context) -> None:
         super().__init__(spec, context)
-        self.optimizer = self.team.optimizer(spec.fit)
+        self.optimizer = SGD(self.network.branches.parameters(), spec.fit)
         belongs = self.network.hierarchy.affiliation[self.train.labels].T.bool().cpu()
         # A superclass without classes may gain some in the joint stage, so it learns from them all.
         self.sets = [(row if row.any() else ~row).nonzero()[:, 0] for row in belongs]
@@ -28,14 +29,15 @@ class BranchesTask(ModularTask):
 
     def begin_epoch(self, epoch: int) -> None:
         self.network.eval()  # freezes the trunk's BatchNorm too
-        self.team.train()
+        self.network.branches.train()
 
     def step(self, images: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
         with torch.no_grad(), self.engine.autocast():
             maps = self.network.trunk(images)
-        logits = self.team.in_turns(maps)
+        outputs = self.engine.fan_out(self.network.branches, maps.split(self.batch_size))
+        logits = torch.cat(outputs).float()
         mean_loss = F.cross_entropy(logits, labels, label_smoothing=self.fit.label_smoothing)
-        self.engine.backward(mean_loss * len(self.sets))  # the sum of the branches' losses
+        self.engine.backward(mean_loss * len(outputs))  # the sum of the branches' losses
         self.optimizer.step()
         return mean_loss, batch_accuracy(logits, labels)
 

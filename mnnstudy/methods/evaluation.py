@@ -11,7 +11,7 @@ from torch.nn import functional as F
 
 from mnnstudy.data.batches import Batches
 from mnnstudy.models.network import RoutedNetwork
-from mnnstudy.training.dispatch import Team
+from mnnstudy.training.dispatch import assign, exact_capacities, run_branches
 from mnnstudy.training.engine import Engine
 
 
@@ -55,11 +55,7 @@ def outputs(engine: Engine, module: nn.Module, split: Batches) -> Tensor:
 
 @torch.no_grad()
 def predict(
-    engine: Engine,
-    network: nn.Module,
-    split: Batches,
-    team: Team | None = None,
-    all_branches: bool = False,
+    engine: Engine, network: nn.Module, split: Batches, all_branches: bool = False
 ) -> Predictions:
     """Of a routed network, only the active branches run, and no sample is dropped."""
     if not isinstance(network, RoutedNetwork):
@@ -67,15 +63,16 @@ def predict(
         nobody_BK = logits_BN.new_zeros(len(split), 0)
         return Predictions(logits_BN, logits_BN, nobody_BK.bool(), nobody_BK)
     network.eval()
-    team, parts = team or Team(engine, network.branches), []
-    for images in split.in_order(team.evaluation_values):
+    parts = []
+    for images in split.in_order(engine.evaluation_values):
         with engine.autocast():
             maps = network.trunk(images)
             root_outputs = network.root(maps).float()
         routing = network.route(root_outputs)
         if all_branches:
             routing = replace(routing, active_KB=torch.ones_like(routing.active_KB))
-        logits_KBN = team.assign(routing, multiple=engine.evaluation_multiple).run(maps)
+        assignment = assign(routing, exact_capacities(routing, engine.evaluation_multiple))
+        logits_KBN = run_branches(engine, network.branches, maps, assignment)
         logits_BN = network.combine(logits_KBN, routing, root_outputs)
         root_logits_BN = root_outputs if network.root_is_classifier else root_outputs[:, :0]
         parts.append(

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from mnnstudy.data.batches import Batches
 from mnnstudy.data.cache import DataCache
-from mnnstudy.methods.evaluation import accuracy
+from mnnstudy.methods.evaluation import accuracy, predict
 from mnnstudy.methods.task import Context, StageTask
 from mnnstudy.methods.tasks import new_task
 from mnnstudy.models.cost import cost_metrics
@@ -93,7 +93,7 @@ def _score(task: StageTask, context: Context) -> tuple[dict[str, float], dict[st
     """
     answers = {"val": task.finish()}
     if "test" in context.splits:
-        answers["test"] = task.predict(context.splits["test"])
+        answers["test"] = predict(task.engine, task.network, context.splits["test"])
     labels = task.validation.labels
     metrics = answers["val"].validation_scores(labels) | answers["val"].routing_scores(labels)
     if "test" in answers:

@@ -4,6 +4,7 @@ Axes: B sample, N class, K branch.
 """
 
 from collections.abc import Hashable
+from itertools import chain
 
 import torch
 from torch import Tensor
@@ -16,8 +17,14 @@ from mnnstudy.methods.task import Context
 from mnnstudy.models.centers import move_centers
 from mnnstudy.models.routing import combine, route
 from mnnstudy.spec.stages import JointSpec
-from mnnstudy.training.dispatch import Capacities, planned_capacities
-from mnnstudy.training.optimizers import Adam
+from mnnstudy.training.dispatch import (
+    Capacities,
+    assign,
+    exact_capacities,
+    planned_capacities,
+    run_branches,
+)
+from mnnstudy.training.optimizers import SGD, Adam
 
 WARM_UP = 0.05  # the share of the stage for which the affiliation stays as it began
 FIRST_LOAD_MARGIN = 0.15  # a branch also gets samples of classes that resemble its own
@@ -28,7 +35,8 @@ class JointTask(ModularTask):
         super().__init__(spec, context)
         self.spec = spec
         network = self.network
-        self.optimizer = self.team.optimizer(spec.fit, network.trunk, network.root)
+        modules = (network.trunk, network.root, network.branches)
+        self.optimizer = SGD(chain.from_iterable(part.parameters() for part in modules), spec.fit)
         self.adam = Adam(network.hierarchy.prototypes, spec.finetuning.lr if spec.finetuning else 0)
         self.hierarchy_learns = False
         self.capacities: Capacities | None = None  # None: as many as each batch needs
@@ -44,13 +52,12 @@ class JointTask(ModularTask):
     def begin_epoch(self, epoch: int) -> Hashable:
         spec, network = self.spec, self.network
         network.train()
-        self.team.train()
         self.hierarchy_learns = bool(spec.finetuning) and epoch >= round(WARM_UP * spec.fit.epochs)
         if self.hierarchy_learns and spec.hierarchy.overlap:
             network.hierarchy.fit_temperature(network.centers, spec.hierarchy.overlap)
         if spec.dense:
             self.capacities = (self.batch_size,) * spec.hierarchy.K
-        elif self.team.needs_capacities:
+        elif self.engine.static_shapes:
             self.capacities = planned_capacities(
                 self.load_K.tolist(), self.batch_size, self.capacities
             )
@@ -63,17 +70,18 @@ class JointTask(ModularTask):
         root = RootPass(self.engine, network, images)
         affiliation = hierarchy(network.centers) if self.hierarchy_learns else hierarchy.affiliation
         routing = route(root.logits, affiliation, hierarchy.threshold)
-        assignment = self.team.assign(routing, self.capacities)
+        assignment = assign(routing, self.capacities or exact_capacities(routing))
         active_KB = assignment.active_KB
 
         maps = root.maps
         if spec.full_gradient:
             maps = divide_gradient(maps, active_KB.detach().sum(dim=0).clamp_min(1))
-        logits_KBN = assignment.run(maps)
+        logits_KBN = run_branches(self.engine, network.branches, maps, assignment)
         loss = root.loss(labels, network.centers, spec)
         loss = loss + branch_loss(logits_KBN, active_KB, labels, spec)
 
         self.engine.backward(loss)
+        self.optimizer.step()
         if self.hierarchy_learns:
             self.adam.step()
         move_centers(root.features, labels, network.centers)
@@ -82,9 +90,7 @@ class JointTask(ModularTask):
 
         self.routed_K.add_(routing.active_KB.detach().sum(dim=1))
         self.served_K.add_(active_KB.detach().sum(dim=1))
-        accuracy = batch_accuracy(combine(logits_KBN.detach(), active_KB.detach()), labels)
-        self.optimizer.step()  # last, since on a GPU it runs beside all that follows the branches
-        return loss, accuracy
+        return loss, batch_accuracy(combine(logits_KBN.detach(), active_KB.detach()), labels)
 
     def end_epoch(self, epoch: int) -> dict[str, float]:
         if self.hierarchy_learns:

@@ -3,8 +3,7 @@
 import torch
 from torch import Tensor
 
-from mnnstudy.data.batches import Batches
-from mnnstudy.methods.evaluation import Predictions, accuracy, predict
+from mnnstudy.methods.evaluation import accuracy, predict
 from mnnstudy.methods.first_hierarchy import first_hierarchy
 from mnnstudy.methods.grouping import size_metrics, snapshot
 from mnnstudy.methods.task import Context, StageTask, Weights
@@ -13,7 +12,6 @@ from mnnstudy.models.network import FlatNetwork, ModularNetwork
 from mnnstudy.spec.datasets import DataInfo
 from mnnstudy.spec.stages import BranchesSpec, JointSpec
 from mnnstudy.store.records import HierarchyRecord, unnamed_superclasses
-from mnnstudy.training.stacked import team_of
 
 
 class ModularTask(StageTask):
@@ -22,7 +20,6 @@ class ModularTask(StageTask):
     def __init__(self, spec: BranchesSpec | JointSpec, context: Context) -> None:
         super().__init__(spec, context)
         self.network = self.engine.place(_network(spec, context))
-        self.team = team_of(self.engine, self.network.branches, self.data.shape)
         names = [group.name for group in spec.hierarchy.groups]
         self._superclasses = names or unnamed_superclasses(spec.hierarchy.K)
         shape = (spec.fit.epochs + 1, len(self.data.classes), spec.hierarchy.K)
@@ -39,15 +36,12 @@ class ModularTask(StageTask):
         history = {"history.affiliations": self._affiliations, "history.nearest": self._nearest}
         return super().state() | history
 
-    def predict(self, split: Batches) -> Predictions:
-        return predict(self.engine, self.network, split, self.team)
-
     def end_epoch(self, epoch: int) -> dict[str, float]:
         self._remember(epoch + 1)
         return super().end_epoch(epoch) | size_metrics(self.network.hierarchy.affiliation)
 
     def final_metrics(self) -> dict[str, float]:
-        everyone = predict(self.engine, self.network, self.validation, self.team, all_branches=True)
+        everyone = predict(self.engine, self.network, self.validation, all_branches=True)
         score = accuracy(everyone.logits_BN, self.validation.labels)
         return {"all_branches_val_accuracy": score} | size_metrics(
             self.network.hierarchy.affiliation

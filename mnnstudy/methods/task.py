@@ -71,11 +71,9 @@ class StageTask(Task):
     def state(self) -> dict[str, Tensor]:
         return self.network.state_dict() | self.optimizer.state()
 
-    def predict(self, split: Batches) -> Predictions:
-        return predict(self.engine, self.network, split)
-
     def end_epoch(self, epoch: int) -> dict[str, float]:
-        self._latest, labels = self.predict(self.validation), self.validation.labels
+        self._latest = predict(self.engine, self.network, self.validation)
+        labels = self.validation.labels
         is_routed = isinstance(self.network, RoutedNetwork)
         return self._latest.validation_scores(labels) | (
             self._latest.routing_scores(labels) if is_routed else {}
@@ -83,7 +81,7 @@ class StageTask(Task):
 
     def finish(self) -> Predictions:
         """Make the network final, and give its answers for the validation split."""
-        return self._latest or self.predict(self.validation)
+        return self._latest or predict(self.engine, self.network, self.validation)
 
     def final_metrics(self) -> dict[str, float]:
         """What the stage reports at its end, beyond the scores of its predictions."""

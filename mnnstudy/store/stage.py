@@ -12,7 +12,6 @@ _TRAINING_CODE = (
     "methods/*.py",
     "training/*.py",
     "models/*.py",
-    "kernels/*.py",
     "data/*.py",
     "spec/backbones.py",
     "spec/stages.py",

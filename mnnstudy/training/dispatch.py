@@ -1,19 +1,17 @@
-"""Dispatch: each branch runs on the samples that it wants most.
+"""Capacity dispatch: each branch runs on a set number of samples, those it wants most.
 
 Axes: B sample, N class, K branch.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
 
 from mnnstudy.models.routing import Routing
-from mnnstudy.spec.stages import Fit
 from mnnstudy.training.engine import Engine
-from mnnstudy.training.optimizers import SGD
 
 Capacities = tuple[int, ...]
 
@@ -23,61 +21,35 @@ CAPACITY_MULTIPLE = 16
 
 @dataclass(frozen=True)
 class Assignment:
-    # The routing's gate where a sample was chosen and 0 elsewhere. A chosen sample that is under
-    # the threshold is masked, as in the paper.
+    capacities: Capacities
+    slots: Tensor  # the chosen (branch, sample) pairs as positions in K x B, branch by branch
+    # The routing's gate where a slot was chosen and 0 elsewhere. A chosen sample that is under the
+    # threshold is masked, as in the paper.
     active_KB: Tensor
-    # From the trunk's maps to the logits as K x B x N, with zeros where a branch did not run.
-    run: Callable[[Tensor], Tensor]
 
 
-class Team:
-    """The branches of one network, each run as the module that it is."""
-
-    def __init__(self, engine: Engine, branches: nn.ModuleList) -> None:
-        self.engine, self.branches = engine, branches
-        self.needs_capacities = engine.static_shapes  # to train, since it cannot read its load
-        self.evaluation_values = engine.evaluation_values
-
-    def optimizer(self, fit: Fit, *others: nn.Module) -> SGD:
-        """For the branches and these other modules."""
-        return SGD(nn.ModuleList([*others, self.branches]).parameters(), fit)
-
-    def train(self) -> None:
-        """Call it as each epoch begins."""
-        self.branches.train()
-
-    def in_turns(self, maps: Tensor) -> Tensor:
-        """The logits, where each branch in turn has an equal share of the samples."""
-        return torch.cat(self.engine.fan_out(self.branches, maps.chunk(len(self.branches)))).float()
-
-    def assign(
-        self, routing: Routing, capacities: Capacities | None = None, multiple: int = 1
-    ) -> Assignment:
-        """With no capacities, every active sample finds room, rounded up to a multiple."""
-        sizes = list(capacities or exact_capacities(routing, multiple))
-        branches, samples = routing.active_KB.shape
-        ranked_KB = ranked(routing)
-        ranked_KB = ranked_KB + samples * torch.arange(branches, device=ranked_KB.device)[:, None]
-        # The chosen pairs of a branch and a sample, as positions in K x B.
-        slots = torch.cat([row[:size] for row, size in zip(ranked_KB, sizes, strict=True)])
-        chosen = routing.active_KB.new_zeros(branches * samples).index_fill_(0, slots, 1)
-
-        def run(maps: Tensor) -> Tensor:
-            # Gathering with the channels last keeps that layout, forward and backward.
-            gathered = maps.permute(0, 2, 3, 1).index_select(0, slots % samples)
-            inputs = gathered.permute(0, 3, 1, 2).split(sizes)
-            logits = torch.cat(self.engine.fan_out(self.branches, inputs)).float()
-            spread = logits.new_zeros(branches * samples, logits.shape[1])
-            return spread.index_copy(0, slots, logits).view(branches, samples, -1)
-
-        return Assignment(routing.active_KB * chosen.view(branches, samples), run)
-
-
-def ranked(routing: Routing) -> Tensor:
-    """Each branch's samples, K x B, from the one that it wants most."""
+def assign(routing: Routing, capacities: Capacities) -> Assignment:
+    branches, samples = routing.active_KB.shape
     # Active samples come first: with gamma below 1 they need not be the most probable ones.
-    priority_KB = routing.probability_KB.detach() + routing.active_KB.detach()
-    return priority_KB.argsort(dim=1, descending=True, stable=True)
+    priority_KB = (routing.probability_KB + routing.active_KB).detach()
+    ranked_KB = priority_KB.argsort(dim=1, descending=True, stable=True)
+    ranked_KB = ranked_KB + samples * torch.arange(branches, device=ranked_KB.device)[:, None]
+    slots = torch.cat([ranked[:size] for ranked, size in zip(ranked_KB, capacities, strict=True)])
+    chosen = priority_KB.new_zeros(branches * samples).index_fill_(0, slots, 1)
+    return Assignment(capacities, slots, routing.active_KB * chosen.view(branches, samples))
+
+
+def run_branches(
+    engine: Engine, branches: nn.ModuleList, maps: Tensor, assignment: Assignment
+) -> Tensor:
+    """The logits as K x B x N, with zeros where a branch did not run."""
+    samples = len(maps)
+    # Gathering with the channels last keeps that layout, forward and backward.
+    gathered = maps.permute(0, 2, 3, 1).index_select(0, assignment.slots % samples)
+    inputs = gathered.permute(0, 3, 1, 2).split(list(assignment.capacities))
+    logits = torch.cat(engine.fan_out(branches, inputs)).float()
+    spread = logits.new_zeros(len(branches) * samples, logits.shape[1])
+    return spread.index_copy(0, assignment.slots, logits).view(len(branches), samples, -1)
 
 
 def exact_capacities(routing: Routing, multiple: int = 1) -> Capacities:

@@ -1,18 +1,15 @@
-"""Where and how a step runs. On a GPU: bf16, fused layers, several streams and one CUDA graph."""
+"""Where and how a step runs. On a GPU: bf16, a stream for each branch, and one CUDA graph."""
 
-import os
-import shutil
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from functools import cache
-from importlib.util import find_spec
 from typing import TypeVar
 from weakref import WeakSet
 
 import torch
 from torch import Tensor, nn
 
-from mnnstudy.models.layers import Convolution, Convolutions
+from mnnstudy.models.layers import Convolution
 from mnnstudy.store.records import cpu_name
 from mnnstudy.training.heap import keep_freed_memory
 
@@ -24,7 +21,6 @@ class Engine:
     """Runs each step as it is written. This is the CPU's engine."""
 
     static_shapes = False  # whether a step must keep its shapes and read nothing back
-    fuses = False  # whether our own kernels take the layers that they can
     evaluation_values = 2**18  # pixel values in a batch under evaluation
     evaluation_multiple = 1  # a branch under evaluation gets a multiple of this many samples
 
@@ -36,15 +32,9 @@ class Engine:
     def hardware(self) -> str:
         return cpu_name(torch.get_num_threads())
 
-    @property
-    def dtype(self) -> torch.dtype:
-        return torch.bfloat16 if self.precision == "bf16" else torch.float32
-
     def place(self, network: M) -> M:
         for module in network.modules():
-            if isinstance(module, Convolutions):
-                module.is_fused = self.fuses
-            elif isinstance(module, Convolution):
+            if isinstance(module, Convolution):
                 module.skips_padding = (self.device.type, self.precision) == ("cpu", "fp32")
         return network.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
@@ -69,14 +59,6 @@ class Engine:
     def backward(self, loss: Tensor) -> None:
         loss.backward()
 
-    def meanwhile(self, steps: Sequence[Step], after: object, other: Step) -> None:
-        """Do `other`, and the `steps`, which need nothing that came later than a `mark`."""
-        for step in (*steps, other):
-            step()
-
-    def mark(self) -> object:
-        return None
-
     def repeatable(self, step: Step) -> Step:
         """The step, made ready to be called many times."""
         return step
@@ -90,7 +72,6 @@ class CudaEngine(Engine):
     def __init__(self, precision: str) -> None:
         super().__init__(precision, "cuda")
         torch.backends.cudnn.benchmark = True
-        self.fuses = precision == "bf16" and _has_triton()
         self._forked: list[torch.cuda.Stream] = []
         self._graphs: WeakSet[torch.cuda.CUDAGraph] = WeakSet()
 
@@ -119,20 +100,6 @@ class CudaEngine(Engine):
         self._join()  # each branch's gradients were computed on its stream
         self._forked = []
 
-    def meanwhile(self, steps: Sequence[Step], after: object, other: Step) -> None:
-        assert isinstance(after, torch.cuda.Event)
-        self._forked = [_stream(1 + k % _BACKGROUND_STREAMS) for k in range(len(steps))]
-        for step, stream in zip(steps, self._forked, strict=True):
-            stream.wait_event(after)
-            with torch.cuda.stream(stream):
-                step()
-        other()
-        self._join()
-        self._forked = []
-
-    def mark(self) -> object:
-        return torch.cuda.current_stream().record_event()
-
     def repeatable(self, step: Step) -> Step:
         return _GraphedStep(step, self._graphs)
 
@@ -142,19 +109,12 @@ class CudaEngine(Engine):
 
 
 _BRANCH_STREAMS = 24  # PyTorch's pool has 32 streams, and hands them out again after that
-_BACKGROUND_STREAMS = 2  # one kernel begins while the last of another's programs end
-
-
-def _has_triton() -> bool:
-    """It comes with PyTorch on Linux, and builds its launchers with the system's C compiler."""
-    compilers = (os.environ.get("CC", "gcc"), "clang")
-    return bool(find_spec("triton")) and any(map(shutil.which, compilers))
 
 
 @cache
 def _stream(number: int) -> torch.cuda.Stream:
-    """Stream 0 runs the step, and goes first when others compete. Each holds a cuBLAS workspace."""
-    return torch.cuda.Stream(priority=0 if number else -1)
+    """Stream 0 runs the step and the others its branches. Each holds a cuBLAS workspace."""
+    return torch.cuda.Stream()
 
 
 class _GraphedStep:

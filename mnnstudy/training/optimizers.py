@@ -15,7 +15,7 @@ from mnnstudy.spec.stages import Fit
 
 
 class SGD:
-    def __init__(self, parameters: Iterable[Tensor], fit: Fit) -> None:
+    def __init__(self, parameters: Iterable[nn.Parameter], fit: Fit) -> None:
         self._parameters: list[Tensor] = list(parameters)
         self._fit = fit
         self._momenta = [torch.zeros_like(each) for each in self._parameters]

@@ -2,23 +2,31 @@ import torch
 from torch import nn, tensor
 
 from mnnstudy.models.routing import Routing
-from mnnstudy.training.dispatch import Team, exact_capacities, planned_capacities
+from mnnstudy.training.dispatch import assign, exact_capacities, planned_capacities, run_branches
 from mnnstudy.training.engine import Engine
 
 ROUTING = Routing(
     probability_KB=tensor([[0.9, 0.2, 0.6, 0.7], [0.1, 0.3, 0.4, 0.2]]),
     active_KB=tensor([[1.0, 0, 1, 1], [0, 1, 0, 0]]),
 )
-TEAM = Team(Engine(), nn.ModuleList([nn.Flatten()] * 2))
 
 
 def test_a_branch_takes_its_likeliest_samples_and_masks_those_under_the_threshold():
-    assert TEAM.assign(ROUTING, (2, 2)).active_KB.tolist() == [[1, 0, 0, 1], [0, 1, 0, 0]]
+    assignment = assign(ROUTING, (2, 2))
+    assert assignment.slots.tolist() == [
+        0,
+        3,
+        4 + 1,
+        4 + 2,
+    ]  # an active sample beats a likelier one
+    assert assignment.active_KB.tolist() == [[1, 0, 0, 1], [0, 1, 0, 0]]
 
 
 def test_logits_return_to_their_samples():
     maps = tensor([10.0, 20, 30, 40]).view(4, 1, 1, 1)
-    logits = TEAM.assign(ROUTING, (2, 2)).run(maps)
+    logits = run_branches(
+        Engine(), nn.ModuleList([nn.Flatten()] * 2), maps, assign(ROUTING, (2, 2))
+    )
     assert torch.equal(logits[..., 0], tensor([[10.0, 0, 0, 40], [0, 20, 30, 0]]))
 
 

@@ -40,20 +40,6 @@ def test_the_graph_and_its_streams_compute_what_eager_steps_do(store, settings):
     assert_close(ends[1], ends[0], rtol=1e-2, atol=1e-2)
 
 
-@pytest.mark.parametrize("settings", STAGES)
-def test_with_the_kernels_a_graph_computes_the_very_bits_of_eager_steps(store, settings):
-    eager, graphed = Engine("bf16", "cuda"), CudaEngine("bf16")
-    if not graphed.fuses:
-        pytest.skip("needs Triton")
-    eager.fuses, ends = True, []
-    for engine in (eager, graphed):
-        with torch.backends.cudnn.flags(enabled=True, deterministic=True):
-            task = new_task(store, f"backbone=vgg16 lr=0.01 {settings}", engine)
-            list(train(task, seed=0))
-        ends.append(task.state())
-    assert_close(ends[1], ends[0], rtol=0, atol=0)
-
-
 @pytest.mark.parametrize("method", METHODS)
 def test_every_method_learns(store, method):
     lengths = (

@@ -3,7 +3,7 @@ import torch
 from torch.nn import functional as F
 from torch.testing import assert_close
 
-from mnnstudy.kernels.small_maps import convolve
+from mnnstudy.models.small_maps import convolve
 
 
 @pytest.mark.parametrize("layout", [torch.channels_last, torch.contiguous_format])
