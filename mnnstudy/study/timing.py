@@ -21,7 +21,7 @@ from mnnstudy.spec.stages import (
 from mnnstudy.store.store import Store
 from mnnstudy.study.work import Work, epoch_work, expected_active
 
-_START_SECONDS = 16  # Ray, MLflow, the workers' imports, and the dashboard at the end
+_START_SECONDS = 12  # Ray, MLflow, the workers' imports, and the dashboard at the end
 _STAGE_SECONDS = 0.15  # handing a stage out, building its network, publishing it
 _SCORING_EPOCHS = 0.25  # the final pass over the validation and test splits
 _DISK_BYTES_PER_SECOND = 3e8
