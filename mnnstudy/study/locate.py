@@ -19,10 +19,10 @@ def study_file(study: StudyRef) -> Path:
         return path
     if str(study) in STUDIES:
         return STUDIES[str(study)]
-    if path.is_dir() or path.suffix.lower() == ".npz":
-        raise UserError(f"'{study}' is not a study file. `mnnstudy init` writes one for your data.")
     nearby = [str(each) for each in sorted(path.parent.glob("*.y*ml"))]
     hint = suggestion(str(study), [*nearby, *STUDIES])
+    if path.is_dir() or path.suffix.lower() == ".npz":
+        hint += " For your own data, `mnnstudy init` writes one."
     raise UserError(f"'{study}' is neither a study file nor a bundled study. {hint}")
 
 

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import mnnstudy
+from mnnstudy.errors import UserError
 from mnnstudy.spec.bundled import STUDIES
 from mnnstudy.spec.schema import study_schema
 from mnnstudy.spec.study import load_study
@@ -52,3 +53,10 @@ def test_a_mistake_writes_nothing(tmp_path, source, message):
     with pytest.raises(mnnstudy.UserError, match=message):
         mnnstudy.init(source)
     assert not list(tmp_path.iterdir())
+
+
+def test_data_given_in_place_of_its_study_leads_to_that_study_and_to_init(tmp_path):
+    (tmp_path / "birds").mkdir()
+    (tmp_path / "birds.yaml").touch()
+    with pytest.raises(UserError, match=r"Did you mean '.*birds\.yaml'\?.*mnnstudy init"):
+        mnnstudy.plan(tmp_path / "birds", store=tmp_path / "store")
