@@ -39,11 +39,15 @@ class _Convolve(torch.autograd.Function):
         (rows, weight), (samples, _, height, width) = ctx.saved_tensors, ctx.shape
         gradient, taps = _rows(gradient), _taps(weight)
         of_weight = torch.empty_like(weight, memory_format=torch.channels_last).zero_()
-        of_taps, of_rows = _taps(of_weight), gradient @ taps[_CENTRE]
+        of_taps, stretches = _taps(of_weight), list(_stretches(samples, height, width))
         of_taps[_CENTRE].addmm_(gradient.T, rows)
-        for tap, here, there in _stretches(samples, height, width):
-            of_rows[there].addmm_(gradient[here], taps[tap])
+        for tap, here, there in stretches:
             of_taps[tap].addmm_(gradient[here].T, rows[there])
+        if not ctx.needs_input_grad[0]:  # the maps of a frozen trunk
+            return None, of_weight
+        of_rows = gradient @ taps[_CENTRE]
+        for tap, here, there in stretches:
+            of_rows[there].addmm_(gradient[here], taps[tap])
         return _maps(of_rows, height, width), of_weight
 
 

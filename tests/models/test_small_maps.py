@@ -18,3 +18,5 @@ def test_outputs_and_gradients_are_those_of_conv2d(sides, layout):
     assert_close(ours, plain)
     gradient = torch.randn_like(plain)
     assert_close(*(torch.autograd.grad(each, (maps, weight), gradient) for each in (ours, plain)))
+    frozen = torch.autograd.grad(convolve(maps.detach(), weight), weight, gradient)
+    assert_close(frozen, torch.autograd.grad(F.conv2d(maps, weight, padding=1), weight, gradient))
