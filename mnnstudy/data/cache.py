@@ -99,9 +99,8 @@ class DataCache:
     def _save(self, dataset: Dataset, declared: str | None = None) -> str:
         """With the lock held. Returns the fingerprint: the declared one, or else the content's."""
         draft = self.folder / "draft"
-        draft.mkdir(exist_ok=True)
-        for leftover in draft.iterdir():
-            leftover.unlink()
+        shutil.rmtree(draft, ignore_errors=True)  # what a killed process left
+        draft.mkdir()
         try:
             content = save(dataset, draft)
             if not self.holds(fingerprint := declared or content):
