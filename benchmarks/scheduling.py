@@ -10,15 +10,17 @@ import tempfile
 import time
 from collections.abc import Generator
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 from unittest.mock import patch
 
-import mnnstudy
 from mnnstudy.cluster.allocation import Allocation, Node
-from mnnstudy.cluster.trainable import Setup
+from mnnstudy.cluster.local import start_local_ray
+from mnnstudy.isolation import in_child
 from mnnstudy.store.records import Epoch, StageRecord
 from mnnstudy.store.stage import Stage
 from mnnstudy.store.store import MANIFEST, Store
+from mnnstudy.study import session
 
 SLOTS, ROUNDS, EPOCHS = 32, 12, 5
 STUDY = f"""
@@ -28,7 +30,7 @@ resources: {{cpus: 1, gpus: 0}}
 """
 
 
-def sleep(seconds: float, stage: Stage, store: Store, allocation: Allocation) -> Generator[Epoch]:
+def sleep(seconds: float, stage: Stage, store: Store, *_: object) -> Generator[Epoch]:
     """An epoch's `loss` is when it began."""
     epochs = []
     for number in range(1, EPOCHS + 1):
@@ -48,18 +50,33 @@ def busy_share(naps: list[tuple[float, float]], start: float, end: float) -> flo
     return sum(max(0, min(b, end) - max(a, start)) for a, b in naps) / (SLOTS * (end - start))
 
 
-def main() -> None:
-    seconds = float(sys.argv[1]) if len(sys.argv) > 1 else 10
+@in_child
+def run_sleeping(file: Path, store: str, seconds: float) -> None:
+    def start(allocation: Allocation) -> Path:
+        scratch = start_local_ray(allocation)
+        from ray import cloudpickle
+
+        from mnnstudy.cluster import trainable
+
+        cloudpickle.register_pickle_by_value(sys.modules[__name__])
+        trainable.Setup = partial(trainable.Setup, train=partial(sleep, seconds))
+        return scratch
+
     machine = partial(Node, SLOTS, 0, 1e12)
     with (
-        tempfile.TemporaryDirectory() as folder,
         patch("mnnstudy.cluster.allocation.this_machine", machine),
         patch("mnnstudy.cluster.local.this_machine", machine),
-        patch("mnnstudy.cluster.trainable.Setup", partial(Setup, train=partial(sleep, seconds))),
+        patch.object(session, "start_local_ray", start),
     ):
+        session.run_file(file, (), store)
+
+
+def main() -> None:
+    seconds = float(sys.argv[1]) if len(sys.argv) > 1 else 10
+    with tempfile.TemporaryDirectory() as folder:
         (file := Path(folder, "sleep.yaml")).write_text(STUDY)
         started = time.time()
-        mnnstudy.run(file, store=folder)
+        import_module(Path(__file__).stem).run_sleeping(file, folder, seconds)  # by its own name
         stages = Store.open(folder).recent_stages(SLOTS * ROUNDS)
     naps = [(epoch.metrics["loss"], epoch.time) for stage in stages for epoch in stage.epochs]
     spans = sorted((stage.epochs[0].metrics["loss"], stage.epochs[-1].time) for stage in stages)

@@ -17,6 +17,7 @@ from steps_stock import CHANNELS_LAST, PAPER, STOCK, STREAMS, stock_step
 from torch import Tensor
 
 from mnnstudy.cluster.gpus import find_gpus
+from mnnstudy.isolation import own_process
 from mnnstudy.methods.joint import JointTask
 from mnnstudy.methods.probe import noise_context
 from mnnstudy.methods.task import StageTask
@@ -87,6 +88,7 @@ def main() -> None:
     parser.add_argument("--side", type=int, default=32, help="of an image")
     parser.add_argument("--classes", type=int, default=100)
     parser.add_argument("--paper-only", action="store_true", help="time no other baseline")
+    own_process()
     options, gpu = parser.parse_args(), find_gpus().count > 0
     engine = engine_for(gpu, find_gpus().precision)
     print(f"{engine.hardware}, torch {torch.__version__}")

@@ -4,10 +4,11 @@
 
 Each contender is a process of its own in an empty folder. All train with the same trainer on the
 same digits, keep each run's weights, use one core for a run, and let TPE choose the learning rate,
-so no stage is shared. All start Ray through `local_ray`, which keeps it off the network.
+so no stage is shared. All start Ray through `start_local_ray`, which keeps it off the network.
 """
 
 import argparse
+import os
 import subprocess
 import sys
 import tempfile
@@ -16,11 +17,10 @@ from functools import partial
 from pathlib import Path
 from statistics import median
 from typing import Any
-from unittest.mock import patch
 
 TRIALS, EPOCHS, RATES = 24, 20, (1e-3, 1e-1)
 BASE = {"backbone": "small", "method": "flat", "root.epochs": EPOCHS}
-DATA, STORE, FIT_SECONDS = "digits.npz", "store", "fit-seconds"
+DATA, STORE = "digits.npz", "store"
 
 
 def ours(folder: Path) -> None:
@@ -43,12 +43,14 @@ def objective(config: dict[str, Any], folder: Path) -> None:
     from ray import tune
 
     from mnnstudy.data.cache import DataCache
+    from mnnstudy.isolation import own_process
     from mnnstudy.methods.execute import execute
     from mnnstudy.spec.trial import resolve
     from mnnstudy.store.stage import stages_of
     from mnnstudy.store.store import Store
     from mnnstudy.training.engine import engine_for
 
+    own_process()
     store = Store.open(folder / STORE)
     settings = BASE | {"dataset": str(folder / DATA), "root.lr": config["lr"]}
     [stage] = stages_of(resolve(settings, DataCache(store.data).describe), 0, "fp32")
@@ -57,14 +59,16 @@ def objective(config: dict[str, Any], folder: Path) -> None:
 
 
 def stock(folder: Path, reuse_actors: bool, tracks: bool) -> None:
-    from ray import tune
-    from ray.tune.search.optuna import OptunaSearch
-
     from mnnstudy.cluster.allocation import allocate
-    from mnnstudy.cluster.local import local_ray
+    from mnnstudy.cluster.local import start_local_ray
     from mnnstudy.data.cache import DataCache
     from mnnstudy.spec.study import Resources
     from mnnstudy.store.store import Store
+
+    DataCache(Store.open(folder / STORE).data).describe(str(folder / DATA))
+    start_local_ray(allocation := allocate(Resources(cpus=1, gpus=0), TRIALS))
+    from ray import tune
+    from ray.tune.search.optuna import OptunaSearch
 
     callbacks = []
     if tracks:
@@ -73,23 +77,21 @@ def stock(folder: Path, reuse_actors: bool, tracks: bool) -> None:
         import mnnstudy.tracking  # noqa: F401  # turns MLflow's telemetry off
 
         callbacks.append(MLflowLoggerCallback(f"sqlite:///{folder}/mlflow.db", experiment_name="x"))
-    DataCache(Store.open(folder / STORE).data).describe(str(folder / DATA))
-    allocation = allocate(Resources(cpus=1, gpus=0), TRIALS)
-    with local_ray(allocation):
-        results = tune.Tuner(
-            partial(objective, folder=folder),
-            param_space={"lr": tune.loguniform(*RATES)},
-            tune_config=tune.TuneConfig(
-                metric="val_accuracy",
-                mode="max",
-                search_alg=OptunaSearch(seed=0),
-                num_samples=TRIALS,
-                max_concurrent_trials=allocation.slots,
-                reuse_actors=reuse_actors,
-            ),
-            run_config=tune.RunConfig(storage_path=str(folder), callbacks=callbacks, verbose=0),
-        ).fit()
+    results = tune.Tuner(
+        partial(objective, folder=folder),
+        param_space={"lr": tune.loguniform(*RATES)},
+        tune_config=tune.TuneConfig(
+            metric="val_accuracy",
+            mode="max",
+            search_alg=OptunaSearch(seed=0),
+            num_samples=TRIALS,
+            max_concurrent_trials=allocation.slots,
+            reuse_actors=reuse_actors,
+        ),
+        run_config=tune.RunConfig(storage_path=str(folder), callbacks=callbacks, verbose=0),
+    ).fit()
     assert not results.errors
+    os._exit(0)  # ours does not wait for Ray's shutdown either
 
 
 CONTENDERS = {
@@ -100,23 +102,8 @@ CONTENDERS = {
 }
 
 
-def contend(name: str, folder: Path) -> None:
-    from ray.tune import Tuner
-
-    fit = Tuner.fit
-
-    def timed_fit(tuner: Tuner) -> Any:
-        started = time.perf_counter()
-        results = fit(tuner)
-        (folder / FIT_SECONDS).write_text(str(time.perf_counter() - started))
-        return results
-
-    with patch.object(Tuner, "fit", timed_fit):
-        CONTENDERS[name](folder)
-
-
-def measure(name: str, images: int) -> tuple[float, float]:
-    """Seconds from the process's start to its end, and in `Tuner.fit`."""
+def measure(name: str, images: int) -> float:
+    """Seconds from the process's start to its end."""
     import numpy as np
     from sklearn.datasets import load_digits
 
@@ -133,7 +120,7 @@ def measure(name: str, images: int) -> tuple[float, float]:
         assert done.returncode == 0, done.stderr
         stages = Store.open(Path(folder, STORE)).recent_stages(2 * TRIALS)
         assert [len(stage.epochs) for stage in stages] == [EPOCHS] * TRIALS
-        return seconds, float(Path(folder, FIT_SECONDS).read_text())
+        return seconds
 
 
 def main() -> None:
@@ -144,20 +131,17 @@ def main() -> None:
     parser.add_argument("--inside", type=Path, help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.inside:
-        contend(options.contenders[0], options.inside)
+        CONTENDERS[options.contenders[0]](options.inside)
         return
     measure("ours", options.images)  # untimed: it brings the libraries into the disk's cache
     rounds = [
         [measure(name, options.images) for name in options.contenders]
         for _ in range(options.repeats)
     ]
-    rows = [list(map(median, zip(*each, strict=True))) for each in zip(*rounds, strict=True)]
+    medians = list(map(median, zip(*rounds, strict=True)))
     print(f"Seconds, and as a multiple of {options.contenders[0]}")
-    print(f"{'':10}{'the process':>16}{'Tuner.fit':>16}")
-    for name, (process, fit) in zip(options.contenders, rows, strict=True):
-        print(
-            f"{name:10}{process:9.1f}{process / rows[0][0]:6.2f}x{fit:9.1f}{fit / rows[0][1]:6.2f}x"
-        )
+    for name, seconds in zip(options.contenders, medians, strict=True):
+        print(f"{name:10}{seconds:9.1f}{seconds / medians[0]:6.2f}x")
 
 
 if __name__ == "__main__":

@@ -25,9 +25,11 @@ class Gauge(mnnstudy.Observer):
         self.readings: list[tuple[int, float, float]] = []
 
     def run_ended(self, run: RunRecord, label: str) -> None:
-        driver = psutil.Process()
+        [driver] = psutil.Process().children()
         children = driver.children(recursive=True)
-        [worker] = (each for each in children if each.name().startswith("ray::Stage"))
+        worker = next((each for each in children if each.name().startswith("ray::Stage")), None)
+        if worker is None:  # Tune ends it with the last run
+            return
         sizes = (each.memory_info().rss / 2**20 for each in (worker, driver))
         self.readings.append((worker.pid, *sizes))
 

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from mnnstudy.study.predicting import predict
     from mnnstudy.study.reading import best, results, status
     from mnnstudy.study.remote import logs, stop, submit
-    from mnnstudy.study.report import dashboard
+    from mnnstudy.study.reporting import dashboard
     from mnnstudy.study.running import run
     from mnnstudy.study.single import train
     from mnnstudy.study.starting import init
@@ -50,7 +50,7 @@ _MODULES = {
     "study.predicting": ("predict",),
     "study.reading": ("best", "results", "status"),
     "study.remote": ("logs", "stop", "submit"),
-    "study.report": ("dashboard",),
+    "study.reporting": ("dashboard",),
     "study.running": ("run",),
     "study.single": ("train",),
     "study.starting": ("init",),

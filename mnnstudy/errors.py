@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from difflib import get_close_matches
+from signal import strsignal
 from typing import Self
 
 _MOST_CHOICES = 30
@@ -17,7 +18,10 @@ class SettingError(UserError):
 
     def __init__(self, name: str, problem: str) -> None:
         super().__init__(f"{name}: {problem}")
-        self.name = name
+        self.name, self._problem = name, problem
+
+    def __reduce__(self) -> tuple[type[Self], tuple[str, str]]:
+        return type(self), (self.name, self._problem)
 
 
 class UnreachableError(UserError):
@@ -30,6 +34,18 @@ class StudyStoppedError(Exception):
     @classmethod
     def disk_full(cls) -> Self:
         return cls("The disk is full. Free some space; `mnnstudy gc` shows what can go.")
+
+
+class ChildDiedError(StudyStoppedError):
+    """A child process ended without an answer."""
+
+    @classmethod
+    def of(cls, status: int) -> Self:
+        how = f"status {status}" if status >= 0 else f"the signal '{strsignal(-status)}'"
+        return cls(
+            f"The process at work ended with {how}. What it finished is kept, and the same command"
+            " goes on from there."
+        )
 
 
 @contextmanager

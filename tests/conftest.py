@@ -1,7 +1,7 @@
 import os
 
-# Before anything imports Ray or MLflow. Studies start Ray only through `local_ray`, which keeps it
-# from asking cloud metadata addresses; no test may call `ray.init` itself.
+# Before anything imports Ray or MLflow. Studies start Ray only through `start_local_ray`, which
+# keeps it from asking cloud metadata addresses; no test may call `ray.init` itself.
 os.environ |= {"RAY_USAGE_STATS_ENABLED": "0", "MLFLOW_DISABLE_TELEMETRY": "true"}
 for name in list(os.environ):
     if (

@@ -2,7 +2,6 @@
 
 import torch
 
-import mnnstudy
 from mnnstudy.methods import tasks
 from mnnstudy.methods.execute import context_of, execute
 from mnnstudy.store.stage import stages_of
@@ -53,6 +52,8 @@ def run_in_process(monkeypatch, store, file, *overrides, fail=lambda stage: None
     for a stage.
     """
 
+    from mnnstudy.study import session
+
     def train(definition, driver, allocation, observer):
         while stage := driver.next_stage():
             if failure := fail(stage):
@@ -63,5 +64,5 @@ def run_in_process(monkeypatch, store, file, *overrides, fail=lambda stage: None
                 driver.stage_ended(stage)
         assert driver.is_finished()
 
-    monkeypatch.setattr("mnnstudy.study.running._train", train)
-    return mnnstudy.run(file, "resources={gpus: 0, cpus: 1}", *overrides, store=store.root)
+    monkeypatch.setattr(session, "_train", train)
+    return session.run_file(file, ["resources={gpus: 0, cpus: 1}", *overrides], store.root)

@@ -22,6 +22,7 @@ from mnnstudy.cli.following import follow_study
 from mnnstudy.cli.options import Format, Json, Output, Overrides, StorePath, Studies, Study
 from mnnstudy.cli.stopping import stoppable
 from mnnstudy.errors import UserError
+from mnnstudy.isolation import NOTES, own_process
 from mnnstudy.spec.text import printable
 
 app = typer.Typer(
@@ -270,9 +271,9 @@ app.add_typer(models.app)
 
 def main() -> None:
     cast(TextIOWrapper, sys.stdout).reconfigure(encoding="utf-8", errors="backslashreplace")
-    notes = logging.getLogger("mnnstudy.notes")  # why a wait is long
-    notes.handlers, notes.propagate = [logging.StreamHandler()], False
-    notes.setLevel(logging.INFO)
+    own_process()
+    NOTES.handlers, NOTES.propagate = [logging.StreamHandler()], False
+    NOTES.setLevel(logging.INFO)
     atexit.register(freeze)  # or Python's last collection walks all that was ever imported
     with reported():
         app(prog_name="mnnstudy")

@@ -1,6 +1,5 @@
 """The commands for a cluster."""
 
-from functools import partial
 from typing import Annotated
 
 import typer
@@ -74,4 +73,6 @@ def job(store: str, name: str, ticket: str, version: str) -> None:
     """What `submit` has the cluster's head run."""
     from mnnstudy.study.running import run_submitted
 
-    follow_study(partial(run_submitted, store, name, ticket, version), "Stopped.")
+    follow_study(
+        lambda observer: run_submitted(store, name, ticket, version, observer=observer), "Stopped."
+    )

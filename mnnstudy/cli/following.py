@@ -14,10 +14,10 @@ if TYPE_CHECKING:
 
 def follow_study(start: Callable[["Observer"], "Report"], farewell: str) -> NoReturn:
     with stoppable(farewell):
-        from mnnstudy.cli.printing import print_report
         from mnnstudy.cli.progress import progress
 
         with progress() as observer:
             report = start(observer)
+        from mnnstudy.cli.printing import print_report
     print_report(report)
     raise typer.Exit(1 if report.runs_failed else 0)

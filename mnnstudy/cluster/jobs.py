@@ -7,11 +7,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-import requests
-from ray.exceptions import AuthenticationError
-from ray.job_submission import JobSubmissionClient
-
-from mnnstudy.cluster.nodes import TOKEN_REMEDY, reread_token
+from mnnstudy.cluster.startup import TOKEN_REMEDY
 from mnnstudy.environment import variables
 from mnnstudy.errors import UnreachableError, UserError
 from mnnstudy.privacy import without_secrets
@@ -28,14 +24,17 @@ _ENVIRONMENT = {
 
 
 class Jobs:
+    """Making one imports Ray, which changes the process."""
+
     def __init__(self, address: str | None) -> None:
+        from ray.job_submission import JobSubmissionClient
+
         if not (address := address or os.environ.get(ADDRESS_VARIABLE)):
             raise UserError(f"Give --address http://HEAD:8265, or set {ADDRESS_VARIABLE}.")
         if not address.startswith(("http://", "https://")):
             raise UserError("The address of a cluster's jobs looks like http://HEAD:8265.")
         self.address = address.rstrip("/")
         logging.getLogger("ray").setLevel(logging.ERROR)
-        reread_token()
         # Ray would prefer its variables to the address that it is given.
         with self._errors(), variables({ADDRESS_VARIABLE: self.address}):
             self._client = JobSubmissionClient(self.address)
@@ -81,6 +80,9 @@ class Jobs:
 
     @contextmanager
     def _errors(self) -> Iterator[None]:
+        import requests
+        from ray.exceptions import AuthenticationError
+
         place = without_secrets(self.address)
         try:
             yield

@@ -14,6 +14,7 @@ from mnnstudy.cluster.board import Failure
 from mnnstudy.cluster.collector import rare_collections
 from mnnstudy.cluster.fitness import Needs, faults
 from mnnstudy.errors import UnreachableError
+from mnnstudy.isolation import own_process
 from mnnstudy.privacy import without_secrets
 from mnnstudy.store.files import DISK_FULL
 from mnnstudy.store.records import Epoch
@@ -31,6 +32,7 @@ def train_stage(stage: Stage, store: Store, allocation: Allocation) -> Generator
         from mnnstudy.methods.execute import execute
         from mnnstudy.training.engine import engine_for
 
+    own_process()
     torch.set_num_threads(allocation.threads)
     try:
         yield from execute(stage, store, engine_for(allocation.gpus > 0, stage.precision))

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import logging
 import os
 import shutil
 from collections.abc import Sequence
@@ -19,11 +18,11 @@ from mnnstudy.data.named import read_named
 from mnnstudy.data.npz import read_npz
 from mnnstudy.data.saving import save
 from mnnstudy.errors import UserError
+from mnnstudy.isolation import NOTES
 from mnnstudy.spec.datasets import DATA_INFO, DATA_LOCK, NAMED_DATASETS, DataInfo
 from mnnstudy.spec.text import printable
 
 _NOTICEABLE_FILES = 1000
-_notes = logging.getLogger("mnnstudy.notes")
 
 
 @dataclass(frozen=True)
@@ -83,7 +82,7 @@ class DataCache:
             if memo.exists() and self.holds(fingerprint := memo.read_text()):
                 return fingerprint
             if len(files) >= _NOTICEABLE_FILES:
-                _notes.info(f"Decoding the {len(files):,} images of {printable(str(path))}, once.")
+                NOTES.info(f"Decoding the {len(files):,} images of {printable(str(path))}, once.")
             dataset = read_folder(listing) if listing else read_npz(path)
             fingerprint = self._save(with_validation(dataset, str(path)))
             memo.parent.mkdir(exist_ok=True)

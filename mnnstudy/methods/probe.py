@@ -4,7 +4,6 @@ import time
 from dataclasses import replace
 
 import numpy as np
-import torch
 
 from mnnstudy.data.batches import Batches
 from mnnstudy.data.cache import Prepared
@@ -13,7 +12,7 @@ from mnnstudy.methods.task import Context
 from mnnstudy.methods.tasks import new_task
 from mnnstudy.spec.datasets import DataInfo
 from mnnstudy.spec.stages import StageSpec
-from mnnstudy.training.engine import Engine
+from mnnstudy.training.engine import Engine, using_threads
 from mnnstudy.training.loop import train
 
 _EPOCHS = 3  # the first only warms up
@@ -21,13 +20,9 @@ _EPOCHS = 3  # the first only warms up
 
 def seconds_per_epoch(spec: StageSpec, data: DataInfo, engine: Engine, threads: int) -> float:
     spec = replace(spec, fit=replace(spec.fit, epochs=_EPOCHS, lr=1e-6))
-    before = torch.get_num_threads()
-    torch.set_num_threads(threads)
-    try:
+    with using_threads(threads):
         task = new_task(spec, noise_context(spec, data, engine))
         ends = [time.perf_counter() for _ in train(task, seed=0)]
-    finally:
-        torch.set_num_threads(before)
     return (ends[-1] - ends[0]) / (_EPOCHS - 1)
 
 

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import torch
+
 from mnnstudy.methods import (
     branches,
     distilled,
@@ -40,10 +42,13 @@ TASKS: dict[str, Any] = {
 }
 
 
+# Layers draw their first weights as they are made, which must not move the caller's generator.
+@torch.random.fork_rng(devices=[])
 def new_task(spec: StageSpec, context: Context) -> StageTask:
     return TASKS[spec.kind](spec, context)
 
 
+@torch.random.fork_rng(devices=[])
 def restore(spec: StageSpec, data: DataInfo, weights: Weights) -> Network:
     """The network that a finished stage left."""
     network: Network = TASKS[spec.kind].blank(spec, data, weights)

@@ -50,8 +50,10 @@ def sampler_for(search: SearchSpec, number: int) -> samplers.BaseSampler:
 
 def random_points(search: SearchSpec, count: int, seed: int) -> Iterator[Settings]:
     """Points of the space that go into no record."""
-    optuna.logging.set_verbosity(optuna.logging.WARNING)
+    verbosity = optuna.logging.get_verbosity()
+    optuna.logging.set_verbosity(optuna.logging.WARNING)  # or it announces the new study
     scratch = optuna.create_study(sampler=samplers.RandomSampler(seed=seed))
+    optuna.logging.set_verbosity(verbosity)
     space = distributions(search)
     return (scratch.ask(space).params for _ in range(count))
 

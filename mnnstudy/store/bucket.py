@@ -9,12 +9,14 @@ from functools import cache, lru_cache
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
+from mnnstudy.environment import variables
 from mnnstudy.errors import UnreachableError, missing_extra
 from mnnstudy.privacy import without_secrets
 
 SCHEME = "s3://"
 REQUESTS_AT_ONCE = 16
 
+_NO_METADATA = "AWS_EC2_METADATA_DISABLED"
 _ABSENT = ("404", "NoSuchKey", "NoSuchBucket")
 _OVERTAKEN = ("PreconditionFailed", "ConditionalRequestConflict", "NoSuchKey")
 
@@ -157,11 +159,11 @@ def _stat(entry: dict[str, Any], size: int, response: dict[str, Any]) -> Stat:
 
 @cache
 def _client() -> Any:
-    # Without credentials, boto3 would ask a cloud's metadata address for some.
-    os.environ.setdefault("AWS_EC2_METADATA_DISABLED", "true")
     with missing_extra("A store on S3"):
         from boto3.session import Session
         from botocore.config import Config
     retries = {"mode": "standard", "max_attempts": 4}
     config = Config(connect_timeout=5, retries=retries, max_pool_connections=2 * REQUESTS_AT_ONCE)
-    return Session().client("s3", config=config)
+    # Without credentials, boto3 would ask a cloud's metadata address for some. It reads this once.
+    with variables({_NO_METADATA: os.environ.get(_NO_METADATA, "true")}):
+        return Session().client("s3", config=config)

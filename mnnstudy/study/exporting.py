@@ -4,12 +4,14 @@ from pathlib import Path
 
 from mnnstudy.cluster.collector import rare_collections
 from mnnstudy.errors import UserError
+from mnnstudy.isolation import isolated
 from mnnstudy.store.files import fetched, new_folder
 from mnnstudy.store.store import Store
 from mnnstudy.study.locate import StudyRef
 from mnnstudy.study.models import find_model
 
 
+@isolated
 @rare_collections()
 def export(
     study: StudyRef, output: str | Path, *, run: str | None = None, store: str | Path | None = None

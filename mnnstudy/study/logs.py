@@ -4,14 +4,13 @@ import logging
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from unittest.mock import patch
 
 from mnnstudy.errors import UnreachableError
 from mnnstudy.privacy import without_secrets
 from mnnstudy.store.bucket import BucketPath
 from mnnstudy.store.study_folder import StudyFolder
 
-_LOGGERS = ("mnnstudy", "ray", "ray.tune", "mlflow", "alembic", "optuna", "urllib3", "botocore")
+_LOGGERS = ("mnnstudy", "mlflow", "alembic", "optuna", "urllib3", "botocore")
 
 
 class _QuietFileHandler(logging.FileHandler):
@@ -24,19 +23,20 @@ class _QuietFileHandler(logging.FileHandler):
 
 @contextmanager
 def logging_to(folder: StudyFolder) -> Iterator[None]:
-    """Import the libraries first: each sets up its logger as it is imported."""
     handler = _QuietFileHandler(folder.log, encoding="utf-8")
     handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(name)s: %(message)s"))
     loggers = [logging.getLogger(name) for name in _LOGGERS]
     before = [(logger.handlers, logger.propagate) for logger in loggers]
     for logger in loggers:
         logger.handlers, logger.propagate = [handler], False
+    # It takes the lines of any other logger with no handler.
+    last_resort, logging.lastResort = logging.lastResort, handler
     try:
-        # The last resort takes the lines of a logger with no handler, as `ray.init` leaves Ray's.
-        with warnings.catch_warnings(), patch.object(logging, "lastResort", handler):
+        with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: loggers[0].warning("%s", message)
             yield
     finally:
+        logging.lastResort = last_resort
         for logger, (handlers, propagate) in zip(loggers, before, strict=True):
             logger.handlers, logger.propagate = handlers, propagate
         with suppress(OSError):

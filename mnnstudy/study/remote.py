@@ -9,6 +9,7 @@ from uuid import uuid4
 
 from mnnstudy.cluster.jobs import ENDED, Jobs
 from mnnstudy.errors import StudyStoppedError, UserError
+from mnnstudy.isolation import isolated
 from mnnstudy.spec.study import load_study
 from mnnstudy.store.files import write_text
 from mnnstudy.store.source import package_version
@@ -27,6 +28,7 @@ class Submitted:
     job: str  # Ray's id
 
 
+@isolated
 def submit(
     study: StudyRef,
     *overrides: str,
@@ -59,6 +61,7 @@ def submit(
     return Submitted(name, job)
 
 
+@isolated
 def logs(study: StudyRef, *overrides: str, address: str | None = None) -> str:
     """All that the study's job has printed so far."""
     jobs, job = _job(study, overrides, address)
@@ -80,6 +83,7 @@ def follow(study: StudyRef, *overrides: str, address: str | None = None) -> Iter
         time.sleep(4 * _POLL_SECONDS)
 
 
+@isolated
 def stop(study: StudyRef, *overrides: str, address: str | None = None) -> bool:
     """Stop the study's job, and wait until it has. Returns whether it was running."""
     jobs, job = _job(study, overrides, address)

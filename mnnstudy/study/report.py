@@ -104,25 +104,6 @@ def logged_names(store: Store, studies: Sequence[StudyRef]) -> list[str]:
         return Catalogue("MLflow", logged_studies(connect(store))).names(studies)
 
 
-def dashboard(
-    *studies: StudyRef,
-    output: str | Path | None = None,
-    layout: str | Path = "default",
-    taxonomy: str | Path | None = None,
-    mlflow_url: str | None = None,
-    store: str | Path | None = None,
-) -> Path:
-    """Write one self-contained page for these studies, and return its path.
-
-    `layout` is a layout file or a bundled one's name, `taxonomy` a file of groups to compare the
-    hierarchies with, and `mlflow_url` where the page's links lead.
-    """
-    opened = Store.open(store)
-    page = Dashboard(opened, logged_names(opened, studies), output, layout, taxonomy, mlflow_url)
-    page.write()
-    return page.path
-
-
 def publish_dashboard(store: Store, name: str) -> Path:
     """For the study's driver: bring its dashboard up to date, here and in its summary run."""
     page = Dashboard(store, [name])

@@ -1,5 +1,6 @@
 """One run in this process, without Ray, Optuna or MLflow."""
 
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -40,20 +41,17 @@ def train(
     opened.create()
     sources.provide(str(given["dataset"]))
 
-    import torch
-
     from mnnstudy.methods.execute import execute
-    from mnnstudy.training.engine import engine_for
+    from mnnstudy.training.engine import engine_for, using_threads
 
-    if threads:
-        torch.set_num_threads(threads)
     if not missing_stages(opened, stages, with_weights=True):
         observer.note("The store holds this run already.")
     while missing := missing_stages(opened, stages, with_weights=True):
-        stage = missing[0]
+        stage, engine = missing[0], engine_for(allocation.gpus > 0, allocation.precision)
         observer.stage_started(stage, "")
-        for epoch in execute(stage, opened, engine_for(allocation.gpus > 0, allocation.precision)):
-            observer.epoch_ended(stage, epoch)
+        with using_threads(threads), closing(execute(stage, opened, engine)) as epochs:
+            for epoch in epochs:
+                observer.epoch_ended(stage, epoch)
         observer.stage_ended(stage)
     ending = outcome(opened, stages)
     return {"state": ending.state} | (

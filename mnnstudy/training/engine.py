@@ -9,6 +9,7 @@ from weakref import WeakSet
 import torch
 from torch import Tensor, nn
 
+from mnnstudy.isolation import is_own_process
 from mnnstudy.models.layers import Convolution
 from mnnstudy.store.records import cpu_name
 from mnnstudy.training.heap import keep_freed_memory
@@ -147,8 +148,19 @@ class _GraphedStep:
         self._graph.replay()
 
 
+@contextmanager
+def using_threads(count: int | None) -> Iterator[None]:
+    before = torch.get_num_threads()
+    torch.set_num_threads(count or before)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
 def engine_for(gpu: bool, precision: str) -> Engine:
     if gpu:
         return CudaEngine(precision)
-    keep_freed_memory()
+    if is_own_process():
+        keep_freed_memory()
     return Engine(precision)

@@ -13,14 +13,12 @@ from types import SimpleNamespace
 
 from mnnstudy.cluster.allocation import Allocation, share_out
 from mnnstudy.cluster.gpus import Gpus
-from mnnstudy.cluster.nodes import joined, possible_nodes
-from mnnstudy.cluster.trainable import Setup
-from mnnstudy.cluster.tuner import run_stages
+from mnnstudy.cluster.startup import join
 from mnnstudy.spec.study import Resources
 from mnnstudy.store.records import Epoch
 
 
-def sleep(stage, store, allocation):
+def sleep(*_):
     device = int(os.environ["CUDA_VISIBLE_DEVICES"])
     while True:
         time.sleep(0.1)
@@ -57,11 +55,17 @@ class Board:
 
 if __name__ == "__main__":
     found = []
-    with joined("auto"), tempfile.TemporaryDirectory() as scratch:
+    join("auto")
+    from mnnstudy.cluster.nodes import possible_nodes
+    from mnnstudy.cluster.trainable import Setup
+    from mnnstudy.cluster.tuner import run_stages
+
+    with tempfile.TemporaryDirectory() as scratch:
         for share in json.loads(sys.argv[1]):
             cpus, gpus, slots = share_out(Resources(gpus=share), 100, possible_nodes())
             board = Board(slots + 1, slots)
             allocation = Allocation(cpus, gpus, slots, Gpus(), 0, is_local=False)
             run_stages(board, Setup(None, allocation, train=sleep), Path(scratch, str(share)))
             found.append({"together": board.together, "ran": len(board.begun), "cpus": cpus})
-    print(json.dumps(found))
+    print(json.dumps(found), file=sys.__stdout__, flush=True)
+    os._exit(0)  # as a driver ends, without Ray's shutdown

@@ -254,9 +254,10 @@ def test_whole_gpus_and_shares_of_them_are_placed_as_asked(stack, tmp_path):
 def test_a_cluster_that_autoscales_is_waited_for(stack):
     """The test reports a group of GPU nodes to the head, as an autoscaler does, and starts none."""
     script = """
-import os, ray
+from mnnstudy.cluster.startup import join
+join("auto")
+import ray
 from ray.core.generated.autoscaler_pb2 import ClusterConfig, NodeGroupConfig
-from mnnstudy.cluster.nodes import joined
 from mnnstudy.cluster.preflight import preflight
 from mnnstudy.spec.study import Resources
 
@@ -267,12 +268,11 @@ def report(*groups):
 def note(text):
     raise SystemExit(text)
 
-with joined("auto"):
-    report(NodeGroupConfig(name="large", resources={"CPU": 64, "GPU": 4}, max_count=3))
-    try:
-        preflight(Resources(cpus=32, gpus=1), 100, lambda gpu: None, note)
-    finally:
-        report()
+report(NodeGroupConfig(name="large", resources={"CPU": 64, "GPU": 4}, max_count=3))
+try:
+    preflight(Resources(cpus=32, gpus=1), 100, lambda gpu: None, note)
+finally:
+    report()
 """
     assert "Waiting for the autoscaler" in stack["head"].run(sys.executable, "-c", script).stderr
 

@@ -2,15 +2,10 @@ import os
 import time
 from types import SimpleNamespace
 
-import ray
-from ray._private.utils import push_error_to_driver
-
-from mnnstudy.cluster.allocation import Allocation
-from mnnstudy.cluster.gpus import Gpus
-from mnnstudy.cluster.lean import lean_ray
-from mnnstudy.cluster.local import local_ray
-from mnnstudy.cluster.trainable import Setup
-from mnnstudy.cluster.tuner import run_stages
+from mnnstudy.cluster.allocation import allocate
+from mnnstudy.cluster.local import start_local_ray
+from mnnstudy.isolation import in_child
+from mnnstudy.spec.study import Resources
 from mnnstudy.store.records import Epoch
 from mnnstudy.study.logs import logging_to
 from tests.support import wait_for
@@ -38,19 +33,31 @@ class Pairs:
         return goes_on
 
 
-def test_workers_outlast_a_wait_and_rays_notices_go_to_the_log(store, capfd):
-    def idle(stage, store, allocation):
+@in_child
+def run_pairs(store):
+    def idle(*_):
         while True:
             time.sleep(0.05)
             yield Epoch(number=1, time=0, metrics={"pid": os.getpid()})
 
-    allocation = Allocation(cpus=0.5, gpus=0, slots=2, devices=Gpus(), memory=0)
+    allocation = allocate(Resources(cpus=0.5, gpus=0), runs=2)
     board, folder = Pairs(), store.study("pairs")
-    with folder.claim(), logging_to(folder), lean_ray(), local_ray(allocation) as scratch:
-        run_stages(board, Setup(store, allocation, True, train=idle), scratch)
-        push_error_to_driver(ray._private.worker.global_worker, "test", "A node has died.")
-        wait_for(lambda: "raylet: A node has died." in folder.log.read_text(), seconds=30)
+    with folder.claim(), logging_to(folder):
+        scratch = start_local_ray(allocation)
+        from ray._private.utils import push_error_to_driver
+        from ray._private.worker import global_worker
 
+        from mnnstudy.cluster.trainable import Setup
+        from mnnstudy.cluster.tuner import run_stages
+
+        run_stages(board, Setup(store, allocation, True, train=idle), scratch)
+        push_error_to_driver(global_worker, "test", "A node has died.")
+        wait_for(lambda: "A node has died." in folder.log.read_text(), seconds=30)
+    return board
+
+
+def test_workers_outlast_a_wait_and_rays_notices_go_to_the_log(store, capfd):
+    board = run_pairs(store)
     assert len(board.workers[0]) == 2
     assert board.workers[1] == board.workers[0]
     assert capfd.readouterr() == ("", "")

@@ -31,7 +31,7 @@ def test_what_cannot_fit_in_memory_is_refused_with_its_size(tmp_path, monkeypatc
     monkeypatch.setattr("mnnstudy.cluster.allocation.this_machine", lambda: Node(8, 0, 16e9))
     file = write_study(tmp_path, "base: {dataset: cifar100, method: smnn}\nseeds: 8")
     message = r"experts stage, with 1,492 million parameters .* needs about 24.\d GB .* is 16.0 GB"
-    for command in (mnnstudy.plan, mnnstudy.run):
+    for command in (mnnstudy.plan, mnnstudy.run.__wrapped__):  # here, where the machine is made up
         with pytest.raises(mnnstudy.UserError, match=message):
             command(file, store=tmp_path / "store")
     with pytest.raises(mnnstudy.UserError, match=message):

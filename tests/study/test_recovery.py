@@ -82,7 +82,7 @@ def has_checkpoint(stage, epochs):
 MOMENTS = {
     "the data is being decoded": count("data/decoding.lock"),
     "the MLflow database is being made": count("mlflow/.*.draft"),
-    "Ray is starting": lambda store, driver: len(descendants(driver)) >= 4,
+    "Ray is starting": lambda store, driver: len(descendants(driver)) >= 5,
     "the first worker is starting": lambda store, driver: workers(driver),
     "a root is training": has_checkpoint("root", 2),
     "a root has just been published": count("stages/root-*"),

@@ -1,0 +1,175 @@
+"""The driver's process, from claiming a study to its dashboard. Ray lasts until it ends."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from mnnstudy.cluster.allocation import Allocation, allocate
+from mnnstudy.cluster.collector import rare_collections
+from mnnstudy.cluster.local import start_local_ray
+from mnnstudy.cluster.startup import join
+from mnnstudy.errors import StudyStoppedError, UnreachableError, UserError
+from mnnstudy.search.storage import database_errors
+from mnnstudy.spec.study import load_study
+from mnnstudy.store.files import DISK_FULL
+from mnnstudy.store.store import Store
+from mnnstudy.study.cleanup import free_checkpoints, free_weights
+from mnnstudy.study.definition import Definition, define
+from mnnstudy.study.driver import Driver
+from mnnstudy.study.forecast import Forecast
+from mnnstudy.study.ledger import Ledger
+from mnnstudy.study.locate import StudyRef, study_file
+from mnnstudy.study.logs import logging_to
+from mnnstudy.study.memory import fit_in_memory
+from mnnstudy.study.observer import Observer
+from mnnstudy.study.running import Report
+from mnnstudy.study.services import check_cluster, needs_of
+from mnnstudy.study.submission import received
+from mnnstudy.tracking.receipt import Receipt
+
+_MLFLOW_PATIENCE = 30  # seconds without a successful write, at the end of a study
+_MLFLOW_PATIENCE_WHEN_STOPPING = 6
+
+
+def run_file(
+    study: StudyRef,
+    overrides: Sequence[str],
+    store: str | Path | None,
+    address: str | None = None,
+    observer: Observer | None = None,
+) -> Report:
+    definition = define(load_study(study_file(study), overrides), Store.open(store))
+    return _claim_and_run(definition, address, observer or Observer(), lambda: None)
+
+
+def run_submission(store: str, name: str, ticket: str, version: str, observer: Observer) -> Report:
+    submission = received(store, name, ticket, version)
+    definition = define(submission.spec, Store.open(store), submission.known)
+    return _claim_and_run(definition, "auto", observer, definition.folder.submission(ticket).unlink)
+
+
+@rare_collections()
+def _claim_and_run(
+    definition: Definition, address: str | None, observer: Observer, on_checked: Callable[[], None]
+) -> Report:
+    spec, store, folder = definition.spec, definition.store, definition.folder
+    local = None if address else allocate(spec.resources, definition.planned_runs)
+    store.create()
+    try:
+        with folder.claim() as confirm_claim, logging_to(folder):
+            if address:
+                join(address)
+            if {run.id: run for run in folder.runs()} != definition.runs:  # a driver has just left
+                definition = define(spec, store, definition.sources.known)
+            allocation = local or check_cluster(definition, observer.note)
+            manifest = definition.manifest(allocation.precision)
+            forecast = Forecast(definition, manifest.precision)
+            allocation = fit_in_memory(forecast.missing, allocation)
+            _preflight(definition, forecast, allocation, manifest.precision, observer)
+            ledger = Ledger(store, manifest, definition.runs, confirm_claim)
+            return _run(definition, ledger, forecast, allocation, observer, on_checked)
+    except OSError as error:
+        if error.errno not in DISK_FULL:
+            raise
+        raise StudyStoppedError.disk_full() from None
+    except StudyStoppedError as error:
+        error.add_note(f"The log is at {folder.kept_log}")
+        raise
+
+
+def _run(
+    definition: Definition,
+    ledger: Ledger,
+    forecast: Forecast,
+    allocation: Allocation,
+    observer: Observer,
+    on_checked: Callable[[], None],
+) -> Report:
+    store, name = definition.store, definition.spec.name
+    dashboard = definition.folder.dashboard
+    try:
+        with database_errors():
+            driver = Driver(definition, ledger, forecast, allocation, observer)
+            on_checked()
+            if trains := driver.has_ready_stage():
+                _train(definition, driver, allocation, observer)
+        receipt = Receipt(store, ledger.manifest, ledger.runs.values())
+        is_logged = not trains and dashboard.exists() and receipt.holds()
+        behind = None if is_logged else ledger.mirror.close(_MLFLOW_PATIENCE)
+    except BaseException as error:
+        with suppress(OSError, UnreachableError, StudyStoppedError):
+            ledger.release_running()
+        ledger.mirror.close(_MLFLOW_PATIENCE_WHEN_STOPPING, _MLFLOW_PATIENCE_WHEN_STOPPING)
+        if isinstance(error, UnreachableError):
+            raise StudyStoppedError(str(error)) from None
+        raise
+
+    free_checkpoints(store, name)  # one may land just after its run was pruned
+    if definition.spec.keep == "best":
+        free_weights(store, definition.spec, is_over=True)
+    if behind:
+        observer.note(f"MLflow is behind the store ({behind}). The same command will catch it up.")
+    elif not is_logged:
+        from mnnstudy.study.report import publish_dashboard
+
+        publish_dashboard(store, name)
+        receipt.write()
+    return Report(
+        view=ledger.view(),
+        stages_trained=driver.stages_trained,
+        runs_failed=sum(run.state == "failed" for run in driver.schedule.ended.values()),
+        dashboard=None if behind else dashboard,
+        log=definition.folder.kept_log,
+    )
+
+
+def _preflight(
+    definition: Definition,
+    forecast: Forecast,
+    allocation: Allocation,
+    precision: str,
+    observer: Observer,
+) -> None:
+    if not forecast.missing:
+        return
+    if precision == "bf16" != allocation.precision:
+        raise UserError(
+            f"The study '{definition.spec.name}' trains in bf16, and not every GPU here has that."
+            " Go on where it began, or give it a new name."
+        )
+    needed, free = (
+        forecast.disk_bytes(forecast.missing, allocation.slots),
+        definition.store.free_bytes(),
+    )
+    if free is not None and needed > free:
+        shortage = (
+            f"The study needs about {needed / 1e9:.3g} GB, and the store's disk has"
+            f" {free / 1e9:.3g} GB free. Add 'keep: best', run `mnnstudy gc`, or move the store."
+        )
+        if forecast.disk_bytes(forecast.certain, allocation.slots) > free:
+            raise UserError(shortage)
+        observer.note(shortage)  # a search that is pruned or cut short may yet fit
+    for dataset in definition.designs.datasets:
+        definition.sources.provide(dataset)
+
+
+def _train(
+    definition: Definition, driver: Driver, allocation: Allocation, observer: Observer
+) -> None:
+    spec = definition.spec
+    observer.note(
+        f"{spec.name}: training {allocation.slots} at a time, each on {allocation.hardware}."
+    )
+    needs = None
+    with TemporaryDirectory() as folder:
+        scratch = start_local_ray(allocation) if allocation.is_local else Path(folder)
+        # Only now: a finished study needs no Ray, and a local one must be set up before its import.
+        from mnnstudy.cluster.trainable import Setup
+        from mnnstudy.cluster.tuner import run_stages
+
+        if not allocation.is_local:
+            is_bf16 = definition.manifest(allocation.precision).precision == "bf16"
+            needs = needs_of(definition, allocation.gpus > 0, is_bf16)
+        prunes = spec.search is not None and spec.search.pruner != "none"
+        run_stages(driver, Setup(definition.store, allocation, prunes, needs), scratch)
