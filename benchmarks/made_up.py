@@ -8,8 +8,9 @@ from safetensors.numpy import save_file
 from mnnstudy.spec.metrics import CURVES
 from mnnstudy.spec.trial import Trial
 from mnnstudy.store import records
+from mnnstudy.store.publishing import HIERARCHY, PREDICTIONS, WEIGHTS
 from mnnstudy.store.stage import stage_name
-from mnnstudy.store.store import HIERARCHY, MANIFEST, PREDICTIONS, WEIGHTS, Store
+from mnnstudy.store.store import Store
 
 RANDOM = np.random.default_rng(0)
 
@@ -72,10 +73,9 @@ def _add_stage(store: Store, key: str, trial: Trial, count: int) -> None:
         seconds=0,
         hardware="none",
     )
-    with store.new_stage(key) as folder:
-        (folder / MANIFEST).write_text(record.model_dump_json())
+    with store.new_stage(record) as folder:
         (folder / HIERARCHY).write_text(
             _hierarchy(trial.data.classes, branches, count).model_dump_json()
         )
-        (folder / WEIGHTS).touch()
+        save_file({}, folder / WEIGHTS)
         save_file({"val.active": RANDOM.random((100, branches)) > 0.5}, folder / PREDICTIONS)

@@ -17,6 +17,7 @@ from tempfile import TemporaryDirectory
 import torch
 
 import mnnstudy
+from mnnstudy.isolation import own_process
 from mnnstudy.methods import execute
 from mnnstudy.methods.task import StageTask
 from mnnstudy.study.observer import Observer
@@ -51,6 +52,7 @@ class Clock(Observer):
 
 
 def main() -> None:
+    own_process()
     for owner, function, name in (
         (execute, "context_of", "building"),
         (execute, "new_task", "building"),

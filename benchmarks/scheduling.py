@@ -19,7 +19,7 @@ from mnnstudy.cluster.local import start_local_ray
 from mnnstudy.isolation import in_child
 from mnnstudy.store.records import Epoch, StageRecord
 from mnnstudy.store.stage import Stage
-from mnnstudy.store.store import MANIFEST, Store
+from mnnstudy.store.store import Store
 from mnnstudy.study import session
 
 SLOTS, ROUNDS, EPOCHS = 32, 12, 5
@@ -42,8 +42,8 @@ def sleep(seconds: float, stage: Stage, store: Store, *_: object) -> Generator[E
     record = StageRecord(
         key=stage.key, name="root", inputs={}, epochs=epochs, hardware="", **ending
     )
-    with store.new_stage(stage.key) as folder:
-        (folder / MANIFEST).write_text(record.model_dump_json())
+    with store.new_stage(record):
+        pass
 
 
 def busy_share(naps: list[tuple[float, float]], start: float, end: float) -> float:

@@ -16,7 +16,6 @@ import torch
 from steps_stock import CHANNELS_LAST, PAPER, STOCK, STREAMS, stock_step
 from torch import Tensor
 
-from mnnstudy.cluster.gpus import find_gpus
 from mnnstudy.isolation import own_process
 from mnnstudy.methods.joint import JointTask
 from mnnstudy.methods.probe import noise_context
@@ -27,6 +26,7 @@ from mnnstudy.spec.document import parse_override
 from mnnstudy.spec.settings import parse_settings
 from mnnstudy.spec.trial import resolve
 from mnnstudy.training.engine import Engine, engine_for
+from mnnstudy.training.gpus import find_gpus
 from mnnstudy.training.loop import Stepper
 
 STAGES = ("root", "branches", "joint")

@@ -18,7 +18,8 @@ import torch  # noqa: E402
 
 from mnnstudy.data.cache import DataCache  # noqa: E402
 from mnnstudy.store.store import Store  # noqa: E402
-from tests.support import REPOSITORY, cli  # noqa: E402
+from tests.s3 import s3_server  # noqa: E402
+from tests.support import REPOSITORY, cli, require  # noqa: E402
 
 torch.set_num_threads(1)
 
@@ -54,6 +55,13 @@ def quickstart(tmp_path_factory):
     return SimpleNamespace(root=root, store=Store.open(root), file=file, done=done)
 
 
+@pytest.fixture(scope="module")
+def bucket(tmp_path_factory):
+    require(shutil.which("weed"), "SeaweedFS's weed on the PATH")
+    with s3_server(tmp_path_factory.mktemp("s3")) as address:
+        yield address
+
+
 @pytest.fixture
 def page():
     """A page in headless Chromium that can reach loopback alone. `problems` collects its errors."""
@@ -61,8 +69,7 @@ def page():
 
     expect.set_options(timeout=20_000)
     program = shutil.which("chromium") or shutil.which("chromium-browser")
-    if not program and not os.environ.get("CI"):
-        pytest.skip("needs chromium on the PATH")
+    require(program, "chromium on the PATH")
     arguments = [
         "--disable-background-networking",
         "--disable-component-update",

@@ -1,4 +1,7 @@
-"""Ways to write studies and to run the command, for the tests of every package."""
+"""Ways to write studies and to run the command, for the tests of every package.
+
+The GPU's tests run without Ray, Optuna and MLflow, so those are imported where they are used.
+"""
 
 import json
 import os
@@ -12,9 +15,8 @@ from contextlib import closing, contextmanager, suppress
 from http.client import HTTPConnection
 from pathlib import Path
 
-import optuna
 import psutil
-from optuna.storages.journal import JournalFileBackend, JournalStorage
+import pytest
 
 from mnnstudy.data.cache import DataCache
 from mnnstudy.spec.datasets import NAMED_DATASETS
@@ -23,14 +25,17 @@ from mnnstudy.spec.settings import parse_settings
 from mnnstudy.spec.trial import resolve
 from mnnstudy.store.records import Role, RunRecord
 from mnnstudy.store.store import Store
-from mnnstudy.tracking.client import connect
-from mnnstudy.tracking.reader import all_runs
 
 REPOSITORY = Path(__file__).parents[1]
 COMMAND = [sys.executable, "-m", "mnnstudy"]
 
 TINY = "dataset=digits backbone=small K=3 schedule=linear root.epochs=2 joint.epochs=2"
 TINY_BASE = "base: {" + ", ".join(each.replace("=", ": ") for each in TINY.split()) + "}\n"
+
+
+def require(is_there, what):
+    if not is_there:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
 
 
 def trial_of(settings, store=None):
@@ -142,6 +147,9 @@ def outcomes(store, name):
 
 def assert_mlflow_matches_store(store, name, client=None):
     """One MLflow run for each run, none left running, and every step of every curve once."""
+    from mnnstudy.tracking.client import connect
+    from mnnstudy.tracking.reader import all_runs
+
     opened = Store.open(store)
     client = client or connect(opened)
     logged = list(all_runs(client, client.get_experiment_by_name(name).experiment_id))
@@ -181,5 +189,8 @@ def role(design, label, trial=None, **changes):
 
 
 def optuna_trials(store, name="study"):
+    import optuna
+    from optuna.storages.journal import JournalFileBackend, JournalStorage
+
     storage = JournalStorage(JournalFileBackend(str(store.study(name).journal)))
     return optuna.load_study(study_name=name, storage=storage).trials

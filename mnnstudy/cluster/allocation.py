@@ -7,11 +7,11 @@ from dataclasses import dataclass
 
 import psutil
 
-from mnnstudy.cluster.gpus import Gpus, find_gpus
 from mnnstudy.errors import UserError
 from mnnstudy.spec.settings import show
 from mnnstudy.spec.study import Resources
 from mnnstudy.store.records import cpu_name
+from mnnstudy.training.gpus import Gpus, find_gpus
 
 _WORKER_BYTES = 3 * 2**30  # about what a worker needs for VGG16 with ten branches on the CPU
 

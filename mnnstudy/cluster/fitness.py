@@ -5,13 +5,13 @@ import socket
 import tempfile
 from dataclasses import dataclass
 
-from mnnstudy.cluster.gpus import find_gpus
 from mnnstudy.errors import UserError
 from mnnstudy.spec.digest import digest
 from mnnstudy.store.bucket import BucketPath
 from mnnstudy.store.files import write_text
 from mnnstudy.store.source import package_version
 from mnnstudy.store.store import Store
+from mnnstudy.training.gpus import find_gpus
 
 CODE_REMEDY = "Install the same mnnstudy on every machine, and start its Ray again."
 

@@ -8,11 +8,11 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from mnnstudy.cluster.allocation import Allocation, share_out
 from mnnstudy.cluster.fitness import CODE_REMEDY, Needs, faults
-from mnnstudy.cluster.gpus import Gpus, find_gpus
 from mnnstudy.cluster.nodes import live_nodes, node_of, possible_nodes
 from mnnstudy.errors import UserError
 from mnnstudy.privacy import without_secrets
 from mnnstudy.spec.study import Resources
+from mnnstudy.training.gpus import Gpus, find_gpus
 
 _PATIENCE = 90  # seconds for all the nodes, each of which may have to import torch
 

@@ -13,9 +13,10 @@ from mnnstudy.methods.evaluation import accuracy, predict
 from mnnstudy.methods.task import Context, StageTask
 from mnnstudy.methods.tasks import new_task
 from mnnstudy.models.cost import cost_metrics
+from mnnstudy.store.publishing import HIERARCHY, PREDICTIONS, WEIGHTS
 from mnnstudy.store.records import Epoch, StageRecord
 from mnnstudy.store.stage import Stage, code_version
-from mnnstudy.store.store import HIERARCHY, MANIFEST, PREDICTIONS, WEIGHTS, Store
+from mnnstudy.store.store import Store
 from mnnstudy.training.checkpoints import Checkpoints, load_tensors, save_tensors
 from mnnstudy.training.engine import Engine
 from mnnstudy.training.loop import DivergedError, require_finite, train
@@ -64,13 +65,12 @@ def execute(stage: Stage, store: Store, engine: Engine) -> Generator[Epoch]:
 def _publish(
     store: Store, record: StageRecord, task: StageTask, predictions: dict[str, Tensor]
 ) -> None:
-    with store.new_stage(record.key) as draft:
+    with store.new_stage(record) as draft:
         if record.state == "finished":
             save_tensors(task.network.state_dict(), draft / WEIGHTS)
             save_tensors(predictions, draft / PREDICTIONS)
             if hierarchy := task.hierarchy():
                 (draft / HIERARCHY).write_text(hierarchy.model_dump_json(), encoding="utf-8")
-        (draft / MANIFEST).write_text(record.model_dump_json(), encoding="utf-8")
 
 
 def context_of(stage: Stage, store: Store, engine: Engine) -> Context:

@@ -18,7 +18,7 @@ REQUESTS_AT_ONCE = 16
 
 _NO_METADATA = "AWS_EC2_METADATA_DISABLED"
 _ABSENT = ("404", "NoSuchKey", "NoSuchBucket")
-_OVERTAKEN = ("PreconditionFailed", "ConditionalRequestConflict", "NoSuchKey")
+_OVERTAKEN = ("PreconditionFailed", "ConditionalRequestConflict")
 
 
 class Stat(NamedTuple):
@@ -73,19 +73,27 @@ class BucketPath:
         """Files alone, since a bucket has no folders."""
         parts = PurePosixPath(pattern).parts
         fixed = next(place for place, part in enumerate(parts) if "*" in part)
-        prefix = "".join(f"{part}/" for part in (*self.key.parts, *parts[:fixed]))
+        for file in (self / "/".join(parts[:fixed])).walk():
+            if len(file.key.parts) == len(self.key.parts) + len(parts) and file.key.match(pattern):
+                yield file
+
+    def walk(self) -> list["BucketPath"]:
+        """Every file under this folder."""
+        prefix = "".join(f"{part}/" for part in self.key.parts)
         pages = (
             _client().get_paginator("list_objects_v2").paginate(Bucket=self.bucket, Prefix=prefix)
         )
         try:
             with self._errors():
-                found = [(each, page) for page in pages for each in page.get("Contents", ())]
+                return [
+                    BucketPath(
+                        self.bucket, PurePosixPath(each["Key"]), _stat(each, each["Size"], page)
+                    )
+                    for page in pages
+                    for each in page.get("Contents", ())
+                ]
         except FileNotFoundError:
-            return
-        for each, page in found:
-            key = PurePosixPath(each["Key"])
-            if len(key.parts) == len(self.key.parts) + len(parts) and key.match(pattern):
-                yield BucketPath(self.bucket, key, _stat(each, each["Size"], page))
+            return []
 
     def read_bytes(self) -> bytes:
         return _listed_content(self, self.listed.etag) if self.listed else self.read_range(0)
@@ -98,18 +106,18 @@ class BucketPath:
     def write_bytes(self, content: bytes) -> None:
         self._call("put_object", Body=content)
 
-    def swap(self, etag: str | None, content: bytes) -> str | None:
-        """Write only over that version, or with None only if absent. Returns the new version."""
+    def create(self, content: bytes) -> bool:
+        """Write unless the file exists. Some servers let two writers through at the same moment."""
         from botocore.exceptions import ClientError
 
-        condition = {"IfMatch": etag} if etag else {"IfNoneMatch": "*"}
         with self._errors():
             try:
-                return str(_client().put_object(**self._place, Body=content, **condition)["ETag"])
+                _client().put_object(**self._place, Body=content, IfNoneMatch="*")
             except ClientError as error:
                 if error.response["Error"]["Code"] not in _OVERTAKEN:
                     raise
-                return None
+                return False
+        return True
 
     def unlink(self, missing_ok: bool = True) -> None:
         self._call("delete_object")

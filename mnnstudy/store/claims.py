@@ -1,6 +1,7 @@
 """Being the only one at work on something, in a way that ends with the process that does it."""
 
 import logging
+import random
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -30,9 +31,9 @@ def claim(path: Path | BucketPath) -> AbstractContextManager[Confirm]:
 
 
 def is_claimed(path: Path | BucketPath) -> bool:
+    if isinstance(path, BucketPath):
+        return any(map(_is_live, path.walk()))
     try:
-        if isinstance(path, BucketPath):
-            return path.stat().age <= EXPIRY_SECONDS
         with FileLock(path, timeout=0):
             return False
     except (Timeout, FileNotFoundError) as error:
@@ -52,44 +53,54 @@ def _lock(path: Path) -> Iterator[Confirm]:
         lock.release()
 
 
+def _is_live(lease: BucketPath) -> bool:
+    return lease.stat().age <= EXPIRY_SECONDS
+
+
 class _Lease(AbstractContextManager[Confirm]):
-    """A bucket has no locks. The holder keeps rewriting an object; a stale one may be taken."""
+    """A bucket has no locks, and not every server's conditional writes are atomic.
+
+    So each contender writes an object of its own, and then lists the others'. Of two, at least the
+    later sees the earlier and steps back. The holder keeps rewriting its object; a stale one is
+    deleted by the next holder.
+    """
 
     def __init__(self, path: BucketPath) -> None:
         self._path = path
-        self._holder = uuid4().hex.encode()
-        self._etag: str | None = None
-        self._renewed = 0.0
+        self._own = path / uuid4().hex
+        self._renewed: float | None = None  # None unless it is held
         self._renewing = threading.Lock()
         self._ended = threading.Event()
 
     def __enter__(self) -> Confirm:
-        seen = None
-        while True:
-            try:
-                found = self._path.stat()
-            except FileNotFoundError:
-                found = None
-            if found is None or found.age > EXPIRY_SECONDS:
-                if self._write(found.etag if found else None):
-                    break
-            elif (seen := seen or found.etag) != found.etag:
-                raise TakenError
-            time.sleep(0.5)
+        versions: dict[str, str] = {}
+        while (rivals := self._rivals()) or not self._take():
+            for rival in rivals:
+                if versions.setdefault(rival.name, rival.stat().etag) != rival.stat().etag:
+                    raise TakenError  # only a holder renews
+            time.sleep(random.SystemRandom().uniform(0.2, 0.8))
         threading.Thread(target=self._keep, name="claim", daemon=True).start()
         return self._confirm
 
     def __exit__(self, *exception: object) -> None:
         self._ended.set()
-        with suppress(UnreachableError):  # it then expires
-            if self._renew():
-                self._etag = None
-                self._path.unlink()
+        with self._renewing, suppress(UnreachableError):  # it then expires
+            self._give_up()
+
+    def _take(self) -> bool:
+        self._own = self._path / uuid4().hex  # or a second try would look like a renewal
+        started = self._write()
+        others = [lease for lease in self._path.walk() if lease != self._own]
+        if any(map(_is_live, others)):
+            self._give_up()
+            return False
+        for stale in others:
+            stale.unlink()
+        self._renewed = started
+        return True
 
     def _confirm(self) -> None:
-        # The clock on the wall, which unlike the monotonic one goes on while a laptop sleeps.
-        is_fresh = self._etag and time.time() - self._renewed < EXPIRY_SECONDS / 2
-        if not (is_fresh or self._renew()):
+        if not (self._is_fresh() or self._renew()):
             raise StudyStoppedError("This driver was out of touch, and another has taken over.")
 
     def _keep(self) -> None:
@@ -100,18 +111,28 @@ class _Lease(AbstractContextManager[Confirm]):
                 log.warning("Could not renew the claim, and will try again: %s", error)
 
     def _renew(self) -> bool:
+        """After a gap, another may hold the claim, or have held it and left."""
         with self._renewing:
-            if self._etag is None or self._write(self._etag):
-                return self._etag is not None
-            with suppress(FileNotFoundError):  # a write may have arrived, and its answer not
-                etag = self._path.stat().etag
-                if self._path.read_bytes().startswith(self._holder) and self._write(etag):
+            if self._renewed is not None and (self._is_fresh() or self._own.exists()):
+                started = self._write()
+                if self._is_fresh() or not self._rivals():
+                    self._renewed = started
                     return True
-            self._etag = None
+            self._give_up()
             return False
 
-    def _write(self, over: str | None) -> bool:
-        now = time.time()
-        if etag := self._path.swap(over, self._holder + uuid4().hex.encode()):
-            self._etag, self._renewed = etag, now
-        return etag is not None
+    def _is_fresh(self) -> bool:
+        # The clock on the wall, which unlike the monotonic one goes on while a laptop sleeps.
+        return self._renewed is not None and time.time() - self._renewed < EXPIRY_SECONDS / 2
+
+    def _rivals(self) -> list[BucketPath]:
+        return [lease for lease in self._path.walk() if lease != self._own and _is_live(lease)]
+
+    def _write(self) -> float:
+        started = time.time()
+        self._own.write_bytes(uuid4().hex.encode())
+        return started
+
+    def _give_up(self) -> None:
+        self._renewed = None
+        self._own.unlink()

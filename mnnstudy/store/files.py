@@ -72,6 +72,21 @@ def new_folder(path: Path) -> Iterator[Path]:
         shutil.rmtree(draft, ignore_errors=True)
 
 
+def files_under(folder: Location) -> list[Location]:
+    if isinstance(folder, BucketPath):
+        return list(folder.walk())
+    return [path for path in folder.rglob("*") if path.is_file()]
+
+
+def remove(folder: Location) -> None:
+    """With all that is in it, if it is there."""
+    if isinstance(folder, BucketPath):
+        for file in folder.walk():
+            file.unlink()
+    elif folder.exists():
+        shutil.rmtree(folder)
+
+
 def _draft_of(path: Path) -> Path:
     return path.with_name(DRAFTS.replace("*", uuid4().hex))
 

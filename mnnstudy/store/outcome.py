@@ -26,11 +26,15 @@ def missing_stages(
     needed = {stages[-1].key}
     missing: list[Stage] = []
     for stage in reversed(stages):
-        if stage.key in needed and not store.has_weights(stage.key):
-            # A stage whose weights were freed still has its result, but cannot be a parent.
-            record = store.stage(stage.key)
-            if record and (record.state == "diverged" or not (missing or with_weights)):
+        if stage.key not in needed:
+            continue
+        if trained := store.trained(stage.key):
+            if trained.record.state == "diverged":
                 return ()
+        # A stage whose weights were freed still has its result, but cannot be a parent.
+        elif not (missing or with_weights) and store.stage(stage.key):
+            return ()
+        else:
             missing.append(stage)
             needed.update(stage.parents)
     return missing[::-1]
@@ -39,7 +43,8 @@ def missing_stages(
 def outcome(store: Store, stages: Sequence[Stage]) -> Outcome:
     """The end of a run that misses no stage. `seconds` counts shared stages in full."""
     records = [record for stage in stages if (record := store.stage(stage.key))]
-    last = next((record for record in records if record.state == "diverged"), records[-1])
+    trainings = (found.record for stage in stages if (found := store.trained(stage.key)))
+    last = next((record for record in trainings if record.state == "diverged"), records[-1])
     if last.state == "diverged":
         where = f"epoch {len(last.epochs) + 1} of the {last.name} stage"
         return Outcome("diverged", reason=f"the loss stopped being finite in {where}")

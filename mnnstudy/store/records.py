@@ -32,6 +32,7 @@ class StageRecord(Record):
     seconds: float
     hardware: str
     node: str = ""  # the name of the machine that finished it
+    files: str = ""  # the subfolder that holds its files, if they are not beside the manifest
 
 
 def unnamed_superclasses(count: int) -> list[str]:

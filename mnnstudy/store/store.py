@@ -4,7 +4,7 @@ import json
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -17,20 +17,17 @@ from mnnstudy.errors import UserError
 from mnnstudy.spec.datasets import DATA_INFO, DATA_LOCK
 from mnnstudy.spec.digest import digest
 from mnnstudy.store.bucket import BucketPath
-from mnnstudy.store.claims import TakenError, claim
-from mnnstudy.store.files import Location, new_folder, write_text
+from mnnstudy.store.files import Location, remove, write_text
 from mnnstudy.store.places import cache_folder, root_of
+from mnnstudy.store.publishing import MANIFEST, Published, publishing
 from mnnstudy.store.reading import read_metadata, read_record, read_records
 from mnnstudy.store.records import CheckpointRecord, HierarchyRecord, StageRecord
 from mnnstudy.store.study_folder import STUDY_MANIFEST, StudyFolder
 
-FORMAT = 1
+FORMAT = 2  # which adds only optional fields and files to format 1
 DEFAULT_FOLDER = "mnnstudy-store"
 
-MANIFEST = "manifest.json"
-WEIGHTS = "weights.safetensors"
-PREDICTIONS = "predictions.safetensors"
-HIERARCHY = "hierarchy.json"
+RETRAINED = "retrained"
 CHECKPOINT_RECORD = "record"  # its name in the checkpoint's header
 
 
@@ -42,19 +39,21 @@ class Store:
     def open(cls, path: str | Path | None = None) -> Self:
         """The store at `path`, `MNNSTUDY_STORE` or the default place. It need not exist yet."""
         store = cls(root_of(str(path or os.environ.get("MNNSTUDY_STORE") or DEFAULT_FOLDER)))
-        if store.exists() and (found := json.loads(store._marker.read_bytes())["format"]) > FORMAT:
+        if (found := store._format()) > FORMAT:
             raise UserError(
                 f"{store.root} has store format {found}, and this version reads up to {FORMAT}."
                 " Upgrade mnnstudy."
             )
         return store
 
-    def exists(self) -> bool:
-        return self._marker.exists()
+    def _format(self) -> int:
+        """0 if the store does not exist yet."""
+        return int(json.loads(self._marker.read_bytes())["format"]) if self._marker.exists() else 0
 
     def create(self) -> None:
+        """Call it before writing. An older format is raised, so that older versions keep out."""
         try:
-            if not self.exists():
+            if self._format() < FORMAT:
                 write_text(self._marker, json.dumps({"format": FORMAT}))
         except OSError as error:
             problem = f"Cannot create a store at {self.root}: {error.strerror}."
@@ -122,29 +121,36 @@ class Store:
     def stage(self, key: str) -> StageRecord | None:
         return read_record(StageRecord, self.stage_folder(key) / MANIFEST)
 
-    @contextmanager
-    def new_stage(self, key: str) -> Iterator[Path]:
-        """A folder to fill, which is published when the block ends. The first writer wins."""
-        folder = self.stage_folder(key)
-        if isinstance(folder, BucketPath):
-            with TemporaryDirectory() as scratch:
-                yield Path(scratch)
-                self._upload_stage(Path(scratch), folder)
-        else:
-            with new_folder(folder) as draft:
-                yield draft
-                if folder.exists() and not self.has_weights(key):
-                    shutil.rmtree(folder)  # its weights were freed, and are needed again
-        self.checkpoint(key).unlink(missing_ok=True)
+    def published(self, key: str) -> Published | None:
+        """The stage as it was first trained, which is what results go by."""
+        return Published.at(self.stage_folder(key))
 
-    def _upload_stage(self, draft: Path, folder: BucketPath) -> None:
-        """A bucket cannot rename a folder. So one writer at a time, and the manifest last."""
-        while True:
-            with suppress(TakenError), claim(folder / "claim.lock"):
-                if not self.has_weights(folder.name):
-                    for file in sorted(draft.iterdir(), key=lambda file: file.name == MANIFEST):
-                        (folder / file.name).upload(file)
-                return
+    def trained(self, key: str) -> Published | None:
+        """The training whose weights are here, the first or a later one; or one that diverged."""
+        for folder in (self.stage_folder(key), self.stage_folder(key) / RETRAINED):
+            found = Published.at(folder)
+            if not found or found.record.state == "diverged" or found.weights.exists():
+                return found
+        return None
+
+    @contextmanager
+    def new_stage(self, record: StageRecord) -> Iterator[Path]:
+        """A folder to fill, which is published when the block ends. The first writer wins.
+
+        A stage that is trained again for its weights goes beside the first record, never over it.
+        """
+        folder = self.stage_folder(record.key)
+        if self.stage(record.key):
+            folder /= RETRAINED
+        if self.trained(record.key):
+            with TemporaryDirectory() as unwanted:
+                yield Path(unwanted)
+        else:
+            if folder.name == RETRAINED:
+                remove(folder)
+            with publishing(record, folder) as draft:
+                yield draft
+        self.checkpoint(record.key).unlink(missing_ok=True)
 
     def recent_stages(self, count: int) -> list[StageRecord]:
         paths: list[Location] = list(self.root.glob(f"stages/[!.]*/{MANIFEST}"))
@@ -152,10 +158,12 @@ class Store:
         return read_records(StageRecord, paths[-count:])
 
     def weights(self, key: str) -> Location:
-        return self.stage_folder(key) / WEIGHTS
+        if found := self.trained(key):
+            return found.weights
+        raise FileNotFoundError(f"The store no longer has the weights of the stage {key}.")
 
     def has_weights(self, key: str) -> bool:
-        return self.weights(key).exists() and (self.stage_folder(key) / MANIFEST).exists()
+        return bool((found := self.trained(key)) and found.record.state == "finished")
 
     def checkpoint(self, key: str) -> Location:
         return self.root / "checkpoints" / f"{key}.safetensors"
@@ -168,15 +176,8 @@ class Store:
             return None
         return CheckpointRecord.model_validate_json(metadata[CHECKPOINT_RECORD])
 
-    def load(self, key: str) -> list[float]:
-        """The share of the validation images that each of a stage's branches answered for."""
-        from safetensors.numpy import load
-
-        active = load((self.stage_folder(key) / PREDICTIONS).read_bytes())["val.active"]
-        return list(active.mean(axis=0).tolist())
-
     def hierarchy(self, key: str) -> HierarchyRecord | None:
-        return read_record(HierarchyRecord, self.stage_folder(key) / HIERARCHY)
+        return found.hierarchy() if (found := self.published(key)) else None
 
     def study(self, name: str) -> StudyFolder:
         return StudyFolder(self.root / "studies" / name, self.local / "studies" / name)

@@ -69,7 +69,7 @@ class StudyFolder:
         """Be the study's one driver. The claim ends with the process, however that ends."""
         self.local.mkdir(parents=True, exist_ok=True)
         try:
-            with claim(self.path / "claim.lock") as confirm:
+            with claim(self._claim) as confirm:
                 yield confirm
         except TakenError:
             raise UserError(
@@ -78,7 +78,12 @@ class StudyFolder:
             ) from None
 
     def is_claimed(self) -> bool:
-        return is_claimed(self.path / "claim.lock")
+        return is_claimed(self._claim)
+
+    @property
+    def _claim(self) -> Location:
+        # A file that format 1 left in a bucket would keep some servers from making such a folder.
+        return self.path / ("claim.lock" if isinstance(self.path, Path) else "claims")
 
     def _run_path(self, run: RunRecord) -> Location:
         return self.path / "runs" / f"{run.id}.json"

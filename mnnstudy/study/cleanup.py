@@ -9,9 +9,10 @@ from pathlib import Path
 from mnnstudy.analysis.trials import best_trials, leaders
 from mnnstudy.analysis.view import StudyView
 from mnnstudy.spec.study import StudySpec
-from mnnstudy.store.files import DRAFTS, Location
+from mnnstudy.store.files import DRAFTS, Location, files_under
+from mnnstudy.store.publishing import WEIGHTS
 from mnnstudy.store.records import RunRecord
-from mnnstudy.store.store import WEIGHTS, Store
+from mnnstudy.store.store import Store
 from mnnstudy.study.locate import Catalogue, StudyRef
 from mnnstudy.study.reading import read_view
 
@@ -23,6 +24,7 @@ class Garbage:
     path: Location
     bytes: int
     kind: str
+    stage: str = ""  # the key, if these are a stage's weights
 
     def delete(self) -> None:
         if isinstance(self.path, Path) and self.path.is_dir():
@@ -59,7 +61,7 @@ def free_weights(store: Store, spec: StudySpec, is_over: bool) -> None:
     spare_leaders = spec.search.confirm if spec.search and not is_over else 0
     parents = {key for view in views for run in view.records for key in run.stages[:-1]}
     for garbage in _weights(store, views, [spec.name], spare_leaders):
-        if is_over or garbage.path.parent.name not in parents:
+        if is_over or garbage.stage not in parents:
             garbage.delete()
 
 
@@ -89,7 +91,9 @@ def _weights(
         for run in view.records:
             (kept if run.trial in trials else dropped).append(run)
     for key in sorted(_keys(dropped) - _keys(kept)):
-        yield from _existing(store.weights(key), "weights of runs that are not the best")
+        for file in files_under(store.stage_folder(key)):
+            if file.name == WEIGHTS:
+                yield from _existing(file, "weights of runs that are not the best", key)
 
 
 def _checkpoints(store: Store, views: list[StudyView], names: Sequence[str]) -> Iterator[Garbage]:
@@ -101,7 +105,7 @@ def _checkpoints(store: Store, views: list[StudyView], names: Sequence[str]) -> 
 
 def _strays(store: Store, known: set[str]) -> Iterator[Garbage]:
     kinds = {
-        "weights that no study uses": (f"stages/[!.]*/{WEIGHTS}",),
+        "weights that no study uses": [f"stages/[!.]*/{'*/' * n}{WEIGHTS}" for n in range(3)],
         "checkpoints that no study uses": ("checkpoints/*.safetensors",),
         "files that a crash left": (f"*/{DRAFTS}", f"studies/**/{DRAFTS}", "studies/*/submitted-*"),
     }
@@ -109,7 +113,7 @@ def _strays(store: Store, known: set[str]) -> Iterator[Garbage]:
         paths: set[Location] = {path for each in patterns for path in store.root.glob(each)}
         for path in sorted(paths, key=str):
             is_old = time.time() - path.stat().st_mtime > _RECENT_SECONDS
-            if is_old and not known & {path.parent.name, path.stem}:
+            if is_old and known.isdisjoint([*str(path).split("/"), path.stem]):
                 yield from _existing(path, kind)
 
 
@@ -121,7 +125,7 @@ def _keys(runs: Iterable[RunRecord]) -> set[str]:
     return {key for run in runs for key in run.stages}
 
 
-def _existing(path: Location, kind: str) -> Iterator[Garbage]:
+def _existing(path: Location, kind: str, stage: str = "") -> Iterator[Garbage]:
     if path.exists():
         files = path.iterdir() if isinstance(path, Path) and path.is_dir() else [path]
-        yield Garbage(path, sum(file.stat().st_size for file in files), kind)
+        yield Garbage(path, sum(file.stat().st_size for file in files), kind, stage)

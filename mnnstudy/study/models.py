@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 
 from mnnstudy.analysis.trials import best_trials, summaries
 from mnnstudy.analysis.view import StudyView
-from mnnstudy.cluster.gpus import find_gpus
 from mnnstudy.data.cache import DataCache, Prepared
 from mnnstudy.errors import UserError, suggestion
 from mnnstudy.inference.card import Card
@@ -19,6 +18,7 @@ from mnnstudy.store.records import RunRecord, StageRecord, unnamed_superclasses
 from mnnstudy.store.store import Store
 from mnnstudy.study.locate import Catalogue, StudyRef
 from mnnstudy.study.reading import read_view
+from mnnstudy.training.gpus import find_gpus
 
 if TYPE_CHECKING:
     from mnnstudy.inference.classifier import Classifier
@@ -92,13 +92,13 @@ def _named(view: StudyView, wanted: str) -> list[RunRecord]:
 
 
 def _model(store: Store, key: str, name: str, remedy: str) -> Model:
-    record = store.stage(key)
-    if record is None or not store.has_weights(key):
+    trained = store.trained(key)
+    if trained is None or trained.record.state != "finished":
         raise UserError(
             f"The weights of {name} are not in the store; they may have been freed. {remedy}"
         )
-    data, hierarchy = _data(store, record.inputs["data"]), store.hierarchy(key)
-    load = store.load(key)
+    record, hierarchy, load = trained.record, trained.hierarchy(), trained.branch_load()
+    data = _data(store, record.inputs["data"])
     numbers = unnamed_superclasses(len(load))
     card = Card(
         name=name,
@@ -111,7 +111,7 @@ def _model(store: Store, key: str, name: str, remedy: str) -> Model:
         branches=(hierarchy.superclasses if hierarchy else numbers)[: len(load)],
         threshold=hierarchy.threshold or None if hierarchy else None,
     )
-    return Model(card, record, store.weights(key), data, load)
+    return Model(card, record, trained.weights, data, load)
 
 
 def _data(store: Store, fingerprint: str) -> Prepared:

@@ -20,8 +20,9 @@ _COLOURS = {MEMBER: "#a9d1ea", NEAREST: "#0072b2"}
 
 def run_files(store: Store, run: RunRecord, curves: Curves) -> dict[str, bytes]:
     files, grouping = {}, None
-    if run.state == "finished" and (hierarchy := store.hierarchy(run.stages[-1])):
-        grouping = Grouping.of(hierarchy, store.load(run.stages[-1]))
+    last = store.published(run.stages[-1]) if run.state == "finished" else None
+    if last and (hierarchy := last.hierarchy()):
+        grouping = Grouping.of(hierarchy, last.branch_load())
         files = {
             names.HIERARCHY_FILE: hierarchy.model_dump_json(exclude={"history"}),
             names.HISTORY_FILE: hierarchy.model_dump_json(

@@ -5,11 +5,7 @@ import pytest
 
 from mnnstudy.store import bucket
 from tests.cluster.compose import compose_up, missing
-
-
-def require(is_there, what):
-    if not is_there:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
+from tests.support import require
 
 
 @pytest.fixture(scope="module")

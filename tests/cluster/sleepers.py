@@ -12,10 +12,10 @@ from pathlib import Path
 from types import SimpleNamespace
 
 from mnnstudy.cluster.allocation import Allocation, share_out
-from mnnstudy.cluster.gpus import Gpus
 from mnnstudy.cluster.startup import join
 from mnnstudy.spec.study import Resources
 from mnnstudy.store.records import Epoch
+from mnnstudy.training.gpus import Gpus
 
 
 def sleep(*_):

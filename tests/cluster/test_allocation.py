@@ -1,9 +1,9 @@
 import pytest
 
 from mnnstudy.cluster.allocation import Node, allocate, share_out
-from mnnstudy.cluster.gpus import Gpus
 from mnnstudy.errors import UserError
 from mnnstudy.spec.study import Resources
+from mnnstudy.training.gpus import Gpus
 
 
 @pytest.fixture

@@ -7,7 +7,6 @@ import json
 import shutil
 import sys
 import time
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -18,9 +17,9 @@ import requests
 from sklearn.datasets import load_digits
 
 import mnnstudy
-from mnnstudy.errors import StudyStoppedError, UserError
-from mnnstudy.store import claims
-from mnnstudy.store.store import MANIFEST, WEIGHTS, Store
+from mnnstudy.errors import UserError
+from mnnstudy.store.publishing import WEIGHTS
+from mnnstudy.store.store import Store
 from tests.stages import run_in_process
 from tests.support import (
     TINY_BASE,
@@ -277,39 +276,6 @@ finally:
     assert "Waiting for the autoscaler" in stack["head"].run(sys.executable, "-c", script).stderr
 
 
-def test_a_claim_on_a_bucket_refuses_a_second_driver_and_outlives_no_first(stack, monkeypatch):
-    monkeypatch.setattr(claims, "RENEWAL_SECONDS", 0.2)
-    monkeypatch.setattr(claims, "EXPIRY_SECONDS", 3)
-    folder = Store.open(f"{BUCKET}/claims").study("study")
-    with folder.claim():
-        assert folder.is_claimed()
-        with pytest.raises(UserError, match="running in another process"), folder.claim():
-            pass
-    assert not folder.is_claimed()
-
-    monkeypatch.setattr(claims, "RENEWAL_SECONDS", 1000)  # as if its machine slept
-    with folder.claim() as first, folder.claim() as second:
-        second()
-        with pytest.raises(StudyStoppedError, match="another has taken over"):
-            first()
-
-
-def test_the_first_writer_of_a_stage_in_a_bucket_wins(stack):
-    store = Store.open(f"{BUCKET}/race")
-
-    def publish(writer):
-        with store.new_stage("root-1") as draft:
-            for name in (MANIFEST, WEIGHTS):
-                (draft / name).write_bytes(writer * 100_000)
-
-    with ThreadPoolExecutor(3) as pool:
-        list(pool.map(publish, [b"a", b"b", b"c"]))
-    files = {path.name: path.read_bytes() for path in store.root.glob("stages/root-1/*")}
-    assert files.keys() == {MANIFEST, WEIGHTS}
-    publish(b"d")
-    assert files[MANIFEST] == files[WEIGHTS] == store.weights("root-1").read_bytes()
-
-
 def test_a_bucket_alone_carries_a_search_between_machines(stack, monkeypatch, tmp_path):
     monkeypatch.delenv("MLFLOW_TRACKING_URI")
     file, store = write_study(tmp_path, TINY_BASE + SEARCH), Store.open(f"{BUCKET}/two words")
@@ -320,4 +286,4 @@ def test_a_bucket_alone_carries_a_search_between_machines(stack, monkeypatch, tm
         assert_mlflow_matches_store(store.root, "study")
     assert mnnstudy.plan(file, store=store.root, estimate=False).runs_done == 3
     assert len(mnnstudy.gc(store=store.root, delete=True)) == 2
-    assert len(list(store.root.glob(f"stages/*/{WEIGHTS}"))) == 2
+    assert len(list(store.root.glob(f"stages/*/*/{WEIGHTS}"))) == 2

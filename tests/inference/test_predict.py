@@ -11,7 +11,7 @@ from safetensors.numpy import load_file
 import mnnstudy
 from mnnstudy.data.cache import DataCache
 from mnnstudy.errors import UserError
-from mnnstudy.store.store import PREDICTIONS
+from mnnstudy.store.publishing import PREDICTIONS
 from mnnstudy.study.models import choose_run
 from mnnstudy.study.reading import read_view
 from tests.stages import run_in_process

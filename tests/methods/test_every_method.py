@@ -15,7 +15,8 @@ from mnnstudy.data.cache import DataCache
 from mnnstudy.methods.execute import execute
 from mnnstudy.spec.backbones import BACKBONES
 from mnnstudy.spec.methods import METHODS
-from mnnstudy.store.store import PREDICTIONS, Store
+from mnnstudy.store.publishing import PREDICTIONS
+from mnnstudy.store.store import Store
 from mnnstudy.study.models import find_model
 from mnnstudy.training.engine import Engine
 from tests.stages import last_stage, run_in_process, trained

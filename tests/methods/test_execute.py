@@ -6,7 +6,7 @@ import pytest
 from safetensors.torch import load_file
 
 from mnnstudy.methods.execute import execute
-from mnnstudy.store.store import PREDICTIONS
+from mnnstudy.store.publishing import PREDICTIONS
 from mnnstudy.training.engine import Engine
 from tests.stages import last_stage, trained
 
@@ -65,7 +65,7 @@ def test_the_stored_predictions_give_the_metrics(store):
 def test_divergence_is_recorded_without_weights(store):
     record = trained(store, "joint.lr=1e6")
     assert (record.state, record.metrics) == ("diverged", {})
-    assert not store.weights(record.key).exists()
+    assert [path.name for path in store.stage_folder(record.key).iterdir()] == ["manifest.json"]
 
 
 @pytest.mark.parametrize(

@@ -226,4 +226,4 @@ def test_a_parent_whose_weights_were_freed_is_trained_again(quickstart, copy):
         weights.unlink()
     ending = mnnstudy.train(*BASE.split(), "lambda=0.05", "joint.epochs=1", store=copy.root)
     assert ending["val_accuracy"] > 0.9
-    assert len(list(copy.root.glob("stages/*/weights*"))) == 3
+    assert len(list(copy.root.glob("stages/**/weights*"))) == 3

@@ -6,10 +6,10 @@ import torch
 from torch.testing import assert_close
 
 import mnnstudy
-from mnnstudy.cluster.gpus import find_gpus
 from mnnstudy.methods.execute import execute
 from mnnstudy.spec.methods import METHODS
 from mnnstudy.training.engine import CudaEngine, Engine
+from mnnstudy.training.gpus import find_gpus
 from mnnstudy.training.loop import train
 from tests.stages import last_stage, new_task, trained
 from tests.support import TINY_BASE, write_study

@@ -1,0 +1,104 @@
+"""Writers that race in a real bucket."""
+
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from safetensors.numpy import load, save
+
+from mnnstudy.errors import StudyStoppedError, UserError
+from mnnstudy.store import claims
+from mnnstudy.store.bucket import BucketPath
+from mnnstudy.store.files import files_under
+from mnnstudy.store.publishing import PREDICTIONS, WEIGHTS
+from mnnstudy.store.records import StageRecord
+from mnnstudy.store.store import Store
+
+pytestmark = pytest.mark.xdist_group("bucket")
+
+
+@pytest.fixture
+def store(bucket, request):
+    return Store.open(f"{bucket}/{request.node.name.replace('[', '-').rstrip(']')}")
+
+
+@pytest.fixture
+def quick_claims(monkeypatch):
+    monkeypatch.setattr(claims, "RENEWAL_SECONDS", 0.2)
+    monkeypatch.setattr(claims, "EXPIRY_SECONDS", 3)
+
+
+def publish(store, key, writer, together=None):
+    fields = {"inputs": {}, "epochs": [], "metrics": {}, "seconds": writer, "hardware": ""}
+    with store.new_stage(StageRecord(key=key, name="root", state="finished", **fields)) as draft:
+        for name in (WEIGHTS, PREDICTIONS):
+            (draft / name).write_bytes(save({"writer": np.full(10_000, writer)}))
+        if together:
+            together.wait()
+
+
+def writers(store, key):
+    found = store.trained(key)
+    files = (load((found.folder / name).read_bytes()) for name in (WEIGHTS, PREDICTIONS))
+    return {found.record.seconds, *(file["writer"][0] for file in files)}
+
+
+@pytest.mark.parametrize("conditions", ["heeded", "ignored"])
+def test_a_stage_is_all_one_writers_whatever_the_server_does(store, monkeypatch, conditions):
+    if conditions == "ignored":
+        monkeypatch.setattr(BucketPath, "create", lambda path, text: not path.write_bytes(text))
+    for key in (f"root-{number}" for number in range(10)):
+        together = threading.Barrier(4)
+        with ThreadPoolExecutor(4) as pool:
+            list(pool.map(publish, [store] * 4, [key] * 4, range(4), [together] * 4))
+        [winner] = writers(store, key)
+        publish(store, key, 9)
+        assert writers(store, key) == {winner}
+
+
+def test_a_writer_that_is_overtaken_leaves_no_file(store):
+    class Overtake:
+        def wait(self):
+            publish(store, "root-1", 1)
+
+    publish(store, "root-1", 2, Overtake())
+    assert writers(store, "root-1") == {1}
+    assert len(files_under(store.stage_folder("root-1"))) == 3
+
+
+def test_drivers_that_start_together_never_hold_the_claim_together(store, quick_claims):
+    def hold(folder, together):
+        together.wait()
+        try:
+            with folder.claim():
+                start = time.monotonic()
+                time.sleep(0.5)
+                return start, time.monotonic()
+        except UserError:
+            return None
+
+    for number in range(4):
+        folder, together = store.study(str(number)), threading.Barrier(4)
+        with ThreadPoolExecutor(4) as pool:
+            spans = sorted(filter(None, pool.map(hold, [folder] * 4, [together] * 4)))
+        times = [moment for span in spans for moment in span]
+        assert times == sorted(times) != []
+        assert not folder.is_claimed()
+
+
+def test_a_claim_refuses_a_second_driver_and_outlives_no_first(store, quick_claims, monkeypatch):
+    folder = store.study("study")
+    with folder.claim():
+        assert folder.is_claimed()
+        with pytest.raises(UserError, match="running in another process"), folder.claim():
+            pass
+    assert not folder.is_claimed()
+
+    monkeypatch.setattr(claims, "RENEWAL_SECONDS", 1000)  # as if its machine slept
+    with folder.claim() as first:
+        with folder.claim() as second:
+            second()
+        with pytest.raises(StudyStoppedError, match="another has taken over"):
+            first()
