@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install quickstart test test-slow test-all check schema
+.PHONY: install quickstart test test-slow test-all check schema gpu-report
 
 install: $(INSTALLED)
 
@@ -22,6 +22,10 @@ quickstart: install
 	  AWS_ACCESS_KEY_ID=mnnstudy AWS_SECRET_ACCESS_KEY=$$(secret) \
 	  AWS_ENDPOINT_URL=http://127.0.0.1:8333 MNNSTUDY_STORE=s3://mnnstudy \
 	  MLFLOW_TRACKING_URI=http://127.0.0.1:5000 RAY_API_SERVER_ADDRESS=http://127.0.0.1:8265
+
+# WITH=python3 uses that Python as it is, and installs nothing. ARGS go to the script.
+gpu-report: $(if $(WITH),,install)
+	$(or $(WITH),$(BIN)/python) benchmarks/gpu_report.py $(ARGS)
 
 schema: install
 	$(BIN)/python -m mnnstudy.spec.schema > studies/study.schema.json

@@ -14,7 +14,7 @@ from timed import MNNSTUDY, report, timed
 
 from mnnstudy.spec.study import load_study
 from mnnstudy.store.records import run_id
-from mnnstudy.store.stage import stages_of
+from mnnstudy.store.stage import Numerics, stages_of
 from mnnstudy.store.store import Store
 from mnnstudy.study.definition import define
 
@@ -34,7 +34,7 @@ def fill(store: Store, file: Path) -> None:
     for trial in definition.designs.trials.values():
         for seed in definition.spec.seeds:
             if run_id(trial.id, seed) not in definition.runs:
-                keys = [stage.key for stage in stages_of(trial, seed, "fp32")]
+                keys = [stage.key for stage in stages_of(trial, seed, Numerics())]
                 definition.folder.save_run(made_up_run(store, trial, seed, keys, EPOCHS))
 
 

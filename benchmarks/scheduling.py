@@ -5,18 +5,17 @@
 All else is a real study: the driver, the store, MLflow, and Ray Tune with a worker for each slot.
 """
 
+import os
 import sys
 import tempfile
 import time
 from collections.abc import Generator
 from functools import partial
-from importlib import import_module
 from pathlib import Path
 from unittest.mock import patch
 
 from mnnstudy.cluster.allocation import Allocation, Node
 from mnnstudy.cluster.local import start_local_ray
-from mnnstudy.isolation import in_child
 from mnnstudy.store.records import Epoch, StageRecord
 from mnnstudy.store.stage import Stage
 from mnnstudy.store.store import Store
@@ -50,15 +49,13 @@ def busy_share(naps: list[tuple[float, float]], start: float, end: float) -> flo
     return sum(max(0, min(b, end) - max(a, start)) for a, b in naps) / (SLOTS * (end - start))
 
 
-@in_child
-def run_sleeping(file: Path, store: str, seconds: float) -> None:
+def drive(file: Path, store: str, seconds: float) -> None:
+    """Be the study's driver, which `mnnstudy run` keeps in a child process."""
+
     def start(allocation: Allocation) -> Path:
         scratch = start_local_ray(allocation)
-        from ray import cloudpickle
-
         from mnnstudy.cluster import trainable
 
-        cloudpickle.register_pickle_by_value(sys.modules[__name__])
         trainable.Setup = partial(trainable.Setup, train=partial(sleep, seconds))
         return scratch
 
@@ -76,7 +73,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         (file := Path(folder, "sleep.yaml")).write_text(STUDY)
         started = time.time()
-        import_module(Path(__file__).stem).run_sleeping(file, folder, seconds)  # by its own name
+        drive(file, folder, seconds)
         stages = Store.open(folder).recent_stages(SLOTS * ROUNDS)
     naps = [(epoch.metrics["loss"], epoch.time) for stage in stages for epoch in stage.epochs]
     spans = sorted((stage.epochs[0].metrics["loss"], stage.epochs[-1].time) for stage in stages)
@@ -86,7 +83,8 @@ def main() -> None:
         f"{len(stages)} stages of {seconds:g} s; all workers were up after {full - started:.0f} s"
     )
     print(f"busy from then on, while work remained: {busy_share(naps, full, last):.1%}")
-    print(f"busy from the first stage on: {busy_share(naps, first, last):.1%}")
+    print(f"busy from the first stage on: {busy_share(naps, first, last):.1%}", flush=True)
+    os._exit(0)
 
 
 if __name__ == "__main__":

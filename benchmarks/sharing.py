@@ -5,6 +5,7 @@
 Without sharing, all is the same but that a stage's key also names its trial.
 """
 
+import os
 import sys
 import tempfile
 from dataclasses import dataclass
@@ -12,11 +13,11 @@ from functools import partial
 from pathlib import Path
 from unittest.mock import patch
 
-from timed import MNNSTUDY, timed
+from timed import timed
 
 import mnnstudy
 from mnnstudy.spec.trial import Trial
-from mnnstudy.store.stage import Stage, stages_of
+from mnnstudy.store.stage import Numerics, Stage, stages_of
 from mnnstudy.store.store import Store
 
 STUDY = """
@@ -37,19 +38,19 @@ class OwnStage(Stage):
     trial: str
 
 
-def own_stages(trial: Trial, seed: int, precision: str) -> tuple[Stage, ...]:
+def own_stages(trial: Trial, seed: int, numerics: Numerics) -> tuple[Stage, ...]:
     with patch("mnnstudy.store.stage.Stage", partial(OwnStage, trial=trial.id)):
-        return stages_of(trial, seed, precision)
+        return stages_of(trial, seed, numerics)
 
 
-def run_unshared() -> None:
-    from mnnstudy.cli.app import main
+def drive(name: str, store: str, study: str, *overrides: str) -> None:
+    """Be the study's driver, which `mnnstudy run` keeps in a child process."""
+    from mnnstudy.study import forecast, schedule, session
 
-    with (
-        patch("mnnstudy.study.schedule.stages_of", own_stages),
-        patch("mnnstudy.study.forecast.stages_of", own_stages),
-    ):
-        main()
+    if name == "unshared":
+        forecast.stages_of = schedule.stages_of = own_stages
+    session.run_file(study, overrides, store)
+    os._exit(0)
 
 
 def main() -> None:
@@ -59,9 +60,9 @@ def main() -> None:
         plan = mnnstudy.plan(*study, store=Path(folder, "empty"))
         print(f"{plan.runs} runs. plan: {plan.seconds:.0f} s, {plan.saved_by_sharing:.0%} saved")
         times, accuracies = [], []
-        for name, program in (("shared", MNNSTUDY), ("unshared", (sys.executable, __file__))):
+        for name in ("shared", "unshared"):
             store = Store.open(Path(folder, name))
-            process, _ = timed([*program, "run", *study, "--store", store.root])
+            process, _ = timed([sys.executable, __file__, "--drive", name, store.root, *study])
             stages = store.recent_stages(plan.stages_unshared)
             times.append((process, training := sum(stage.seconds for stage in stages)))
             runs = store.study(plan.name).runs()
@@ -73,4 +74,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    run_unshared() if sys.argv[1:2] == ["run"] else main()
+    drive(*sys.argv[2:]) if sys.argv[1:2] == ["--drive"] else main()

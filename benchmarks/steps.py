@@ -17,6 +17,7 @@ from steps_stock import CHANNELS_LAST, PAPER, STOCK, STREAMS, stock_step
 from torch import Tensor
 
 from mnnstudy.isolation import own_process
+from mnnstudy.methods.engines import training_engine
 from mnnstudy.methods.joint import JointTask
 from mnnstudy.methods.probe import noise_context
 from mnnstudy.methods.task import StageTask
@@ -25,7 +26,7 @@ from mnnstudy.spec.datasets import NAMED_DATASETS
 from mnnstudy.spec.document import parse_override
 from mnnstudy.spec.settings import parse_settings
 from mnnstudy.spec.trial import resolve
-from mnnstudy.training.engine import Engine, engine_for
+from mnnstudy.training.engine import Engine
 from mnnstudy.training.gpus import find_gpus
 from mnnstudy.training.loop import Stepper
 
@@ -64,7 +65,7 @@ def _set_load(task: JointTask, active: float) -> None:
     branches = len(task.load_K)
     task.load_K.fill_(active / branches)
     exact = (math.ceil(active / branches * task.batch_size),) * branches
-    task.capacities = None if task.engine.static_shapes else exact
+    task.capacities = None if task.static_shapes else exact
 
 
 def milliseconds(step: Callable[[], None], gpu: bool) -> float:
@@ -90,17 +91,18 @@ def main() -> None:
     parser.add_argument("--paper-only", action="store_true", help="time no other baseline")
     own_process()
     options, gpu = parser.parse_args(), find_gpus().count > 0
-    engine = engine_for(gpu, find_gpus().precision)
+    engine = training_engine(gpu, find_gpus().precision, print)
     print(f"{engine.hardware}, torch {torch.__version__}")
     for stage in options.stage or STAGES:
         task = task_on_noise(stage, engine, options.settings, options.side, options.classes)
         better = [STOCK] + [STREAMS] * (stage != "root") if gpu else [CHANNELS_LAST]
-        theirs = {
-            way.name: milliseconds(stock_step(way, stage, task.network, *first_batch(task)), gpu)
-            for way in [PAPER] + better * (not options.paper_only)
-        }
+        theirs = {}
+        for way in [PAPER] + better * (not options.paper_only):
+            with stock_step(way, stage, task.network, *first_batch(task)) as step:
+                theirs[way.name] = milliseconds(step, gpu)
         for active in options.active if stage == "joint" else [0]:
-            ours = milliseconds(our_step(task, active), gpu)
+            with engine.training(task.static_shapes):
+                ours = milliseconds(our_step(task, active), gpu)
             ratios = (f"{name} {ms:.2f} ms ({ms / ours:.2f}x)" for name, ms in theirs.items())
             load = f", {active:g} active" if active else ""
             print(f"{stage}{load}: ours {ours:.2f} ms", *ratios, sep="; ", flush=True)

@@ -1,6 +1,7 @@
 """The baselines of `steps.py`: MNN-CH's steps in PyTorch's own layers and optimisers."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import dataclass
 
@@ -11,14 +12,16 @@ from torch.nn import functional as F
 from mnnstudy.models.centers import center_loss, move_centers
 from mnnstudy.models.layers import Convolution
 from mnnstudy.models.routing import combine, route
-from mnnstudy.training.engine import CudaEngine, Engine
+from mnnstudy.training.cuda import CudaEngine, EagerCudaEngine
+from mnnstudy.training.engine import Engine
+from mnnstudy.training.gpus import find_gpus
 
 
 @dataclass(frozen=True)
 class Way:
     name: str
     channels_last: bool = True
-    tuned: bool = False  # bf16, fused optimisers, torch.compile and a CUDA graph
+    tuned: bool = False  # bf16 if the GPU has it, fused optimisers, torch.compile and a CUDA graph
     streams: bool = False  # one for each branch
 
 
@@ -28,9 +31,10 @@ STOCK = Way("bf16, compile, graph", tuned=True)
 STREAMS = Way("and streams", tuned=True, streams=True)
 
 
+@contextmanager
 def stock_step(
     way: Way, stage: str, network: nn.Module, images: Tensor, labels: Tensor
-) -> Callable[[], None]:
+) -> Iterator[Callable[[], None]]:
     """As in the paper, every branch sees the whole batch in the joint stage, and is masked."""
     layout = torch.channels_last if way.channels_last else torch.contiguous_format
     network, images = _plain(network, way).to(memory_format=layout), images.to(memory_format=layout)
@@ -44,8 +48,9 @@ def stock_step(
         prototypes = network.hierarchy.parameters()
         optimizers.append(torch.optim.Adam(prototypes, 1e-3, capturable=way.tuned, **fused))
 
-    precision, device = "bf16" if way.tuned else "fp32", images.device.type
-    engine = CudaEngine(precision) if way.streams else Engine(precision, device)
+    precision = find_gpus().precision if way.tuned else "fp32"
+    plain = EagerCudaEngine if images.is_cuda else Engine
+    engine = (CudaEngine if way.streams else plain)(precision)
     ready = (lambda f: torch.compile(f, dynamic=False)) if way.tuned else (lambda f: f)
     trunk, features_of = ready(network.trunk), ready(network.root.features)
     branches: Sequence[nn.Module] = [ready(each) for each in getattr(network, "branches", ())]
@@ -76,7 +81,9 @@ def stock_step(
             optimizer.step()
             optimizer.zero_grad()
 
-    return CudaEngine(precision).repeatable(step) if way.tuned else step
+    runner = CudaEngine(precision) if way.tuned else engine
+    with runner.training(static_shapes=True):
+        yield runner.repeatable(step)
 
 
 def _plain(network: nn.Module, way: Way) -> nn.Module:

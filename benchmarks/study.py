@@ -44,17 +44,17 @@ def objective(config: dict[str, Any], folder: Path) -> None:
 
     from mnnstudy.data.cache import DataCache
     from mnnstudy.isolation import own_process
+    from mnnstudy.methods.engines import training_engine
     from mnnstudy.methods.execute import execute
     from mnnstudy.spec.trial import resolve
-    from mnnstudy.store.stage import stages_of
+    from mnnstudy.store.stage import Numerics, stages_of
     from mnnstudy.store.store import Store
-    from mnnstudy.training.engine import engine_for
 
     own_process()
     store = Store.open(folder / STORE)
     settings = BASE | {"dataset": str(folder / DATA), "root.lr": config["lr"]}
-    [stage] = stages_of(resolve(settings, DataCache(store.data).describe), 0, "fp32")
-    for epoch in execute(stage, store, engine_for(False, "fp32")):
+    [stage] = stages_of(resolve(settings, DataCache(store.data).describe), 0, Numerics())
+    for epoch in execute(stage, store, training_engine(False, "fp32", print)):
         tune.report(epoch.metrics)
 
 

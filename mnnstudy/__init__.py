@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from mnnstudy.errors import StudyStoppedError, UserError
     from mnnstudy.study.cleanup import gc
+    from mnnstudy.study.doctor import doctor
     from mnnstudy.study.explaining import explain
     from mnnstudy.study.exporting import export
     from mnnstudy.study.observer import Observer
@@ -24,6 +25,7 @@ __all__ = [
     "UserError",
     "best",
     "dashboard",
+    "doctor",
     "explain",
     "export",
     "gc",
@@ -43,6 +45,7 @@ __all__ = [
 _MODULES = {
     "errors": ("StudyStoppedError", "UserError"),
     "study.cleanup": ("gc",),
+    "study.doctor": ("doctor",),
     "study.explaining": ("explain",),
     "study.exporting": ("export",),
     "study.observer": ("Observer",),

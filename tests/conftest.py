@@ -11,6 +11,7 @@ for name in list(os.environ):
         del os.environ[name]
 
 import shutil  # noqa: E402
+from contextlib import ExitStack  # noqa: E402
 from types import SimpleNamespace  # noqa: E402
 
 import pytest  # noqa: E402
@@ -18,6 +19,8 @@ import torch  # noqa: E402
 
 from mnnstudy.data.cache import DataCache  # noqa: E402
 from mnnstudy.store.store import Store  # noqa: E402
+from mnnstudy.training.gpus import find_gpus  # noqa: E402
+from tests.pretend_gpu import pretend_gpu  # noqa: E402
 from tests.s3 import s3_server  # noqa: E402
 from tests.support import REPOSITORY, cli, require  # noqa: E402
 
@@ -33,7 +36,7 @@ def pytest_collection_modifyitems(items):
 
 
 def pytest_runtest_setup(item):
-    if item.get_closest_marker("gpu") and not torch.cuda.is_available():
+    if item.get_closest_marker("gpu") and not find_gpus().count:
         pytest.skip("needs a GPU")
 
 
@@ -53,6 +56,14 @@ def quickstart(tmp_path_factory):
     file = REPOSITORY / "studies" / "quickstart.yaml"
     done = cli("run", file, "resources={gpus: 0, cpus: 1}", "--store", root)
     return SimpleNamespace(root=root, store=Store.open(root), file=file, done=done)
+
+
+@pytest.fixture
+def pretend(tmp_path, monkeypatch):
+    """Call it, with any fields of `Card`, to have a pretend GPU for the rest of the test."""
+    monkeypatch.setenv("MNNSTUDY_CACHE", str(tmp_path / "cache"))
+    with ExitStack() as stack:
+        yield lambda **fields: stack.enter_context(pretend_gpu(**fields))
 
 
 @pytest.fixture(scope="module")

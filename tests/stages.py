@@ -4,22 +4,20 @@ import torch
 
 from mnnstudy.methods import tasks
 from mnnstudy.methods.execute import context_of, execute
-from mnnstudy.store.stage import stages_of
+from mnnstudy.store.stage import Numerics, stages_of
 from mnnstudy.training.engine import Engine
 from tests.support import TINY, trial_of
 
 
-class StaticEngine(Engine):
-    """The CPU with the GPU's fixed shapes, and so with capacity dispatch."""
+def last_stage(store, settings="", engine=None, seed=0, trains=False, capacity=None):
+    """A tiny run's last stage, or with `trains` its last that has epochs, with the rest trained.
 
-    static_shapes = True
-    evaluation_multiple = 128
-
-
-def last_stage(store, settings="", engine=None, seed=0, trains=False):
-    """A tiny run's last stage, or with `trains` its last that has epochs, with the rest trained."""
+    `capacity` turns capacity dispatch on or off. By default a GPU has it.
+    """
     engine = engine or Engine()
-    stages = stages_of(trial_of(f"{TINY} {settings}", store), seed, engine.precision)
+    capacity = engine.device.type == "cuda" if capacity is None else capacity
+    trial = trial_of(f"{TINY} {settings}", store)
+    stages = stages_of(trial, seed, Numerics(engine.precision, capacity))
     *parents, last = [stage for stage in stages if stage.spec.fit.epochs or not trains]
     for stage in parents:
         if not store.stage(stage.key):
@@ -27,15 +25,15 @@ def last_stage(store, settings="", engine=None, seed=0, trains=False):
     return last
 
 
-def new_task(store, settings="", engine=None, trains=False):
+def new_task(store, settings="", engine=None, **options):
     engine = engine or Engine()
-    stage = last_stage(store, settings, engine, trains=trains)
+    stage = last_stage(store, settings, engine, **options)
     return tasks.new_task(stage.spec, context_of(stage, store, engine))
 
 
-def trained(store, settings="", engine=None):
+def trained(store, settings="", engine=None, **options):
     """The record of a tiny run's last stage."""
-    stage = last_stage(store, settings, engine)
+    stage = last_stage(store, settings, engine, **options)
     list(execute(stage, store, engine or Engine()))
     return store.stage(stage.key)
 

@@ -25,12 +25,20 @@ from mnnstudy.spec.settings import parse_settings
 from mnnstudy.spec.trial import resolve
 from mnnstudy.store.records import Role, RunRecord
 from mnnstudy.store.store import Store
+from mnnstudy.study.observer import Observer
 
 REPOSITORY = Path(__file__).parents[1]
 COMMAND = [sys.executable, "-m", "mnnstudy"]
 
 TINY = "dataset=digits backbone=small K=3 schedule=linear root.epochs=2 joint.epochs=2"
 TINY_BASE = "base: {" + ", ".join(each.replace("=", ": ") for each in TINY.split()) + "}\n"
+
+
+class Notes(Observer, list):
+    note = list.append
+
+    def __bool__(self):
+        return True
 
 
 def require(is_there, what):

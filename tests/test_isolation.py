@@ -13,7 +13,7 @@ import pytest
 import mnnstudy
 from mnnstudy.errors import SettingError
 from mnnstudy.isolation import NOTES, in_child
-from tests.support import TINY, TINY_BASE, cli, free_port, write_study
+from tests.support import TINY, TINY_BASE, Notes, cli, free_port, write_study
 
 
 @in_child
@@ -32,10 +32,6 @@ def act(how, *, observer=None):
     if how == "die":
         os.kill(os.getpid(), signal.SIGKILL)
     raise {"mistake": SettingError("K", "too large"), "fault": psutil.TimeoutExpired(1)}[how]
-
-
-class Notes(mnnstudy.Observer, list):
-    note = list.append
 
 
 def test_the_answer_the_observers_calls_and_the_notes_come_back(caplog):
@@ -99,8 +95,8 @@ class Count(mnnstudy.Observer):
         self.runs += 1
 
 import sklearn.cluster  # which sets variables of its own as it is imported
-from mnnstudy.training import engine
-engine.keep_freed_memory = None  # glibc's thresholds cannot be put back, so they must not be set
+from mnnstudy.methods import engines
+engines.keep_freed_memory = None  # glibc's thresholds cannot be put back, so they must not be set
 numpy.save("one.npy", numpy.zeros((8, 8)))
 before = state()
 mnnstudy.plan("study.yaml")

@@ -19,7 +19,7 @@ from mnnstudy.spec.settings import PER_STAGE, SETTINGS, show
 from mnnstudy.spec.stages import HierarchySpec
 from mnnstudy.spec.study import load_study
 from mnnstudy.spec.trial import resolve
-from mnnstudy.store.stage import stages_of
+from mnnstudy.store.stage import Numerics, stages_of
 from tests.support import write_study
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=100)
@@ -52,7 +52,7 @@ def trial_or_reject(given):
 
 
 def keys(trial, seed=0):
-    return [stage.key for stage in stages_of(trial, seed, "fp32")]
+    return [stage.key for stage in stages_of(trial, seed, Numerics())]
 
 
 @pytest.fixture(scope="module")

@@ -265,6 +265,16 @@ def gc(
     typer.echo("Deleted.", err=True)
 
 
+@app.command()
+def doctor() -> None:
+    """Check this machine and its GPUs. Paste what it prints into a bug report."""
+    from mnnstudy.cli.summaries import diagnosis_lines
+    from mnnstudy.study.doctor import doctor
+
+    typer.echo(diagnosis_lines(found := doctor()))
+    raise typer.Exit(1 if found.problems else 0)
+
+
 app.add_typer(cluster.app)
 app.add_typer(models.app)
 

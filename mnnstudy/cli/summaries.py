@@ -11,6 +11,7 @@ from mnnstudy.spec.text import printable
 
 if TYPE_CHECKING:
     from mnnstudy.study.cleanup import Garbage
+    from mnnstudy.study.doctor import Diagnosis
     from mnnstudy.study.plan import Plan
     from mnnstudy.study.reading import Status
 
@@ -68,6 +69,11 @@ def garbage_lines(found: Sequence["Garbage"]) -> str:
         sizes[garbage.kind].append(garbage.bytes)
     lines = [f"{decimal(sum(each)):>10}  {kind} ({len(each)})" for kind, each in sizes.items()]
     return "\n".join(lines) or "There is nothing to free."
+
+
+def diagnosis_lines(found: "Diagnosis") -> str:
+    problems = [f"Problem: {printable(each)}" for each in found.problems]
+    return "\n".join([_aligned(found.facts), "", *(problems or ["No problem found."])])
 
 
 def _aligned(rows: Mapping[str, str]) -> str:

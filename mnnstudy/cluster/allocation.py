@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import psutil
 
@@ -11,7 +11,8 @@ from mnnstudy.errors import UserError
 from mnnstudy.spec.settings import show
 from mnnstudy.spec.study import Resources
 from mnnstudy.store.records import cpu_name
-from mnnstudy.training.gpus import Gpus, find_gpus
+from mnnstudy.store.stage import Numerics
+from mnnstudy.training.gpus import Gpus, find_gpus, gpu_mode
 
 _WORKER_BYTES = 3 * 2**30  # about what a worker needs for VGG16 with ten branches on the CPU
 
@@ -40,6 +41,7 @@ class Allocation:
     devices: Gpus  # what the runs' GPUs are like
     memory: float  # the most bytes that a run may find on its machine
     is_local: bool = True
+    gpu_mode: str | None = field(default_factory=gpu_mode)  # the driver's, which holds on all nodes
 
     @property
     def threads(self) -> int:
@@ -48,6 +50,15 @@ class Allocation:
     @property
     def precision(self) -> str:
         return self.devices.precision if self.gpus else "fp32"
+
+    @property
+    def numerics(self) -> Numerics:
+        return Numerics(self.precision, capacity_dispatch=self.gpus > 0)
+
+    @property
+    def gpu_memory(self) -> float:
+        """A run's part of its GPU's, in bytes."""
+        return self.devices.memory / _fitting(self.gpus, 1)
 
     @property
     def hardware(self) -> str:
@@ -63,8 +74,9 @@ def this_machine() -> Node:
 def allocate(request: Resources, runs: int) -> Allocation:
     """On this machine."""
     machine = this_machine()
-    if request.gpus and not machine.gpus:
-        raise UserError("resources.gpus: PyTorch finds no GPU here. Leave it out, or set it to 0.")
+    if request.gpus and not machine.gpus and gpu_mode() != "off":
+        problem = find_gpus().problem or "PyTorch finds no GPU here. Leave it out, or set it to 0."
+        raise UserError(f"resources.gpus: {problem}")
     if request.cpus and request.cpus > machine.cores:
         raise UserError(f"resources.cpus: this machine has {machine.cores} cores. Ask for no more.")
     return Allocation(*share_out(request, runs, [machine]), find_gpus(), machine.memory)
@@ -78,6 +90,7 @@ def share_out(request: Resources, runs: int, nodes: Sequence[Node]) -> tuple[flo
     result, and a study that is resumed must give the same ones.
     """
     gpus = min(1, sum(node.gpus for node in nodes)) if request.gpus is None else request.gpus
+    gpus *= gpu_mode() != "off"
     usable = [node for node in nodes if node.slots(request.cpus or 0.01, gpus)]
     if not usable:
         asked = f"cpus: {show(request.cpus or 'any')}, gpus: {show(gpus)}"

@@ -18,6 +18,9 @@ class Board(Protocol):
     def resize(self, slots: int) -> None:
         """How many stages can train at once, as nodes come and go."""
 
+    def note(self, text: str) -> None:
+        """What a worker has to tell the user. It may say so again and again."""
+
     def next_stage(self) -> Stage | None:
         """A stage whose parents are finished, which is now taken; None if there is none yet."""
 

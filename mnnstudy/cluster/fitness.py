@@ -77,7 +77,8 @@ def _data_fault(needs: Needs) -> str | None:
 
 def _gpu_fault(needs: Needs) -> str | None:
     if needs.gpu and not find_gpus().count:
-        return "Ray counts a GPU that PyTorch does not find. Check the driver and PyTorch's build."
+        problem = find_gpus().problem or "Run `mnnstudy doctor` there."
+        return f"Ray counts a GPU that PyTorch does not find, or cannot use. {problem}"
     if needs.bf16 and not find_gpus().bf16:
         return "the study trains in bf16, which its GPUs lack. Take it out of the cluster."
     return None

@@ -12,6 +12,7 @@ from mnnstudy.environment import variables
 from mnnstudy.errors import UnreachableError, UserError
 from mnnstudy.privacy import without_secrets
 from mnnstudy.spec.digest import digest
+from mnnstudy.training.gpus import MODE_VARIABLE, gpu_mode
 
 ADDRESS_VARIABLE = "RAY_API_SERVER_ADDRESS"
 ENDED = ("succeeded", "failed", "stopped")
@@ -41,12 +42,13 @@ class Jobs:
 
     def submit(self, study: str, arguments: list[str]) -> str:
         """Nothing secret goes with it, since Ray shows a job's command and environment."""
+        mode = gpu_mode()
         with self._errors():
             return self._client.submit_job(
                 entrypoint=shlex.join(["exec", "mnnstudy", *arguments]),
                 submission_id=f"mnnstudy-{digest(study, time.time_ns())[:10]}",
                 metadata={_STUDY_KEY: study},
-                runtime_env={"env_vars": _ENVIRONMENT},
+                runtime_env={"env_vars": _ENVIRONMENT | ({MODE_VARIABLE: mode} if mode else {})},
             )
 
     def by_study(self) -> dict[str, str]:

@@ -23,19 +23,22 @@ from mnnstudy.store.store import Store
 
 _REPORT_SECONDS = 0.5  # quicker epochs are reported together
 
+Note = Callable[[str], None]
 
-def train_stage(stage: Stage, store: Store, allocation: Allocation) -> Generator[Epoch]:
+
+def train_stage(stage: Stage, store: Store, allocation: Allocation, note: Note) -> Generator[Epoch]:
     # Imported in the first step, so that the driver needs no torch and a worker starts at once.
     with rare_collections():
         import torch
 
+        from mnnstudy.methods.engines import training_engine
         from mnnstudy.methods.execute import execute
-        from mnnstudy.training.engine import engine_for
 
     own_process()
     torch.set_num_threads(allocation.threads)
+    engine = training_engine(allocation.gpus > 0, stage.precision, note, allocation.gpu_mode)
     try:
-        yield from execute(stage, store, engine_for(allocation.gpus > 0, stage.precision))
+        yield from execute(stage, store, engine)
     finally:
         torch.cuda.empty_cache()  # other workers may share the GPU
 
@@ -48,7 +51,7 @@ class Setup:
     allocation: Allocation
     report_every_epoch: bool = False  # so that a pruner can stop the stage without delay
     needs: Needs | None = None  # on a cluster, whose nodes may have joined since it was checked
-    train: Callable[[Stage, Store, Allocation], Generator[Epoch]] = train_stage
+    train: Callable[[Stage, Store, Allocation, Note], Generator[Epoch]] = train_stage
 
 
 @dataclass(frozen=True, repr=False)
@@ -84,7 +87,8 @@ class StageTrainable(tune.Trainable):
 
     def _begin(self, job: Job) -> None:
         self._setup = setup = job.setup
-        self._epochs = setup.train(job.stage, setup.store, setup.allocation)
+        self._notes: list[str] = []
+        self._epochs = setup.train(job.stage, setup.store, setup.allocation, self._notes.append)
 
     def step(self) -> dict[str, Any]:
         if self._faults is None:
@@ -98,11 +102,11 @@ class StageTrainable(tune.Trainable):
             for epoch in self._epochs:
                 epochs.append(epoch.model_dump())
                 if self._setup.report_every_epoch or time.monotonic() - started > _REPORT_SECONDS:
-                    return {"epochs": epochs, "published": False}
+                    return {"epochs": epochs, "notes": self._notes, "published": False}
         except Exception as error:
             # Raising makes Tune replace this worker, whose CUDA context may be broken.
             raise StageError(failure_of(error)) from None
-        return {"epochs": epochs, "published": True}
+        return {"epochs": epochs, "notes": self._notes, "published": True}
 
     def cleanup(self) -> None:
         self._epochs.close()

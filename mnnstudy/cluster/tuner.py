@@ -151,6 +151,8 @@ class _Listener(_Unsaved, FIFOScheduler):
                     self._parked[trial.trial_id] = result["faults"]
                     self._board.stage_failed(stage, Failure("node", result["faults"]))
                 return self.STOP if self._board.is_finished() else self.CONTINUE
+            for text in result["notes"]:
+                self._board.note(text)
             epochs = [Epoch(**epoch) for epoch in result["epochs"]]
             if epochs and not self._board.epochs_ended(stage, epochs):
                 return self.STOP

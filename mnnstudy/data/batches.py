@@ -15,10 +15,13 @@ _CHUNK = 2**23
 
 
 class Batches:
-    """Batches are image x channel x row x column, laid out channels-last."""
+    """Batches are image x channel x row x column, laid out in the given memory format."""
 
-    def __init__(self, data: Prepared, split: str, device: torch.device) -> None:
+    def __init__(
+        self, data: Prepared, split: str, device: torch.device, memory_format: torch.memory_format
+    ) -> None:
         self.device = device
+        self._memory_format = memory_format
         self.labels = torch.from_numpy(data.splits[split].labels).to(device)
         self._images = torch.from_numpy(data.splits[split].images)
         # The raw pixels live on the GPU, unless they would crowd out the network.
@@ -41,7 +44,7 @@ class Batches:
     def in_order(self, values: int) -> Iterator[Tensor]:
         """Every image once, unaugmented, in batches of about `values` pixel values."""
         for images in self._images.split(max(1, values // self._images.shape[1:].numel())):
-            yield self._normalised(images).permute(0, 3, 1, 2)
+            yield self._laid_out(self._normalised(images))
 
     def augmented(
         self, order: Tensor, kind: str, cutout: int, generator: torch.Generator
@@ -55,7 +58,13 @@ class Batches:
         for numbers, chosen in zip(order.split(chunk), choices.split(chunk), strict=True):
             images = augmentation.apply(self._normalised(self._images[numbers]), chosen)
             labels = self.labels[numbers.to(self.device)]
-            yield from zip(images.permute(0, 3, 1, 2).split(size), labels.split(size), strict=True)
+            yield from zip(self._laid_out(images).split(size), labels.split(size), strict=True)
 
     def _normalised(self, images: Tensor) -> Tensor:
         return (images.to(self.device) - self._mean).div_(self._std)
+
+    def _laid_out(self, images_BHWC: Tensor) -> Tensor:
+        images = images_BHWC.permute(0, 3, 1, 2)
+        if self._memory_format == torch.channels_last:
+            return images
+        return images.clone(memory_format=self._memory_format)

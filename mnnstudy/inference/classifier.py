@@ -26,7 +26,7 @@ class Classifier:
     def batches(self, pixels: Pixels) -> Batches:
         card, split = self.card, Split(pixels, np.zeros(len(pixels), dtype=np.int64))
         data = Prepared(card.data.classes, {"new": split}, card.mean, card.std, "")
-        return Batches(data, "new", self.engine.device)
+        return self.engine.batches(data, "new")
 
     def predict(self, pixels: Pixels) -> Predictions:
         return predict(self.engine, self.network, self.batches(pixels))

@@ -4,10 +4,10 @@ import dataclasses
 import socket
 import time
 from collections.abc import Generator
+from contextlib import closing
 
 from torch import Tensor
 
-from mnnstudy.data.batches import Batches
 from mnnstudy.data.cache import DataCache
 from mnnstudy.methods.evaluation import accuracy, predict
 from mnnstudy.methods.task import Context, StageTask
@@ -40,11 +40,12 @@ def execute(stage: Stage, store: Store, engine: Engine) -> Generator[Epoch]:
         epochs = list(earlier.epochs)
         yield from earlier.epochs
         try:
-            for values in train(task, stage.seed, len(epochs)):
-                epochs.append(Epoch(number=len(epochs) + 1, time=time.time(), metrics=values))
-                if len(epochs) < stage.spec.fit.epochs:
-                    checkpoints.save_if_due(epochs, time.perf_counter() - started)
-                yield epochs[-1]
+            with closing(train(task, stage.seed, len(epochs))) as training:
+                for values in training:
+                    epochs.append(Epoch(number=len(epochs) + 1, time=time.time(), metrics=values))
+                    if len(epochs) < stage.spec.fit.epochs:
+                        checkpoints.save_if_due(epochs, time.perf_counter() - started)
+                    yield epochs[-1]
             metrics, predictions = _score(task, context)
         except DivergedError:
             metrics, predictions = {}, {}
@@ -80,8 +81,9 @@ def context_of(stage: Stage, store: Store, engine: Engine) -> Context:
         engine=engine,
         seed=stage.seed,
         data=data.info,
-        splits={name: Batches(data, name, engine.device) for name in data.splits},
+        splits={name: engine.batches(data, name) for name in data.splits},
         parents=tuple(load_tensors(store.weights(key)) for key in stage.parents),
+        capacity_dispatch=stage.capacity_dispatch,
     )
 
 

@@ -39,7 +39,9 @@ class JointTask(ModularTask):
         self.optimizer = SGD(chain.from_iterable(part.parameters() for part in modules), spec.fit)
         self.adam = Adam(network.hierarchy.prototypes, spec.finetuning.lr if spec.finetuning else 0)
         self.hierarchy_learns = False
+        self.static_shapes = spec.dense or context.capacity_dispatch
         self.capacities: Capacities | None = None  # None: as many as each batch needs
+        self._planned_K = torch.zeros(spec.hierarchy.K, dtype=torch.int32)  # the last epoch's
 
         label_shares_K = network.hierarchy.affiliation[self.train.labels].mean(dim=0)
         self.load_K = label_shares_K + FIRST_LOAD_MARGIN  # the share of samples to make room for
@@ -47,7 +49,7 @@ class JointTask(ModularTask):
         self.served_K = torch.zeros_like(self.load_K)  # those that found room
 
     def state(self) -> dict[str, Tensor]:
-        return super().state() | self.adam.state() | {"load": self.load_K}
+        return super().state() | self.adam.state() | {"load": self.load_K, "room": self._planned_K}
 
     def begin_epoch(self, epoch: int) -> Hashable:
         spec, network = self.spec, self.network
@@ -57,10 +59,11 @@ class JointTask(ModularTask):
             network.hierarchy.fit_temperature(network.centers, spec.hierarchy.overlap)
         if spec.dense:
             self.capacities = (self.batch_size,) * spec.hierarchy.K
-        elif self.engine.static_shapes:
+        elif self.static_shapes:
             self.capacities = planned_capacities(
-                self.load_K.tolist(), self.batch_size, self.capacities
+                self.load_K.tolist(), self.batch_size, self._planned_K.tolist()
             )
+            self._planned_K.copy_(torch.tensor(self.capacities))
         self.routed_K.zero_()
         self.served_K.zero_()
         return self.hierarchy_learns, self.capacities

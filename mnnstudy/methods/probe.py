@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from mnnstudy.data.batches import Batches
 from mnnstudy.data.cache import Prepared
 from mnnstudy.data.dataset import Split
 from mnnstudy.methods.task import Context
@@ -38,6 +37,6 @@ def noise_context(spec: StageSpec, data: DataInfo, engine: Engine) -> Context:
     }
     channels = data.shape[2]
     noise = Prepared(data.classes, splits, [128.0] * channels, [64.0] * channels, "noise")
-    batches = {name: Batches(noise, name, engine.device) for name in splits}
-    context = Context(engine, 0, data, batches, ())
+    batches = {name: engine.batches(noise, name) for name in splits}
+    context = Context(engine, 0, data, batches, (), engine.device.type == "cuda")
     return replace(context, parents=(context.new_flat(spec.backbone).state_dict(),))

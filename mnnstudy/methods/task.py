@@ -31,6 +31,7 @@ class Context:
     data: DataInfo
     splits: dict[str, Batches]
     parents: tuple[Weights, ...]
+    capacity_dispatch: bool
 
     @contextmanager
     def initialising(self, *purpose: str | int) -> Iterator[None]:

@@ -10,6 +10,8 @@ from mnnstudy.spec.datasets import DataInfo
 
 Shape = tuple[int, int, int]  # height, width, channels
 
+GPU_EVALUATION_VALUES = 2**22  # pixel values in a batch under evaluation
+
 
 @dataclass(frozen=True)
 class Cost:
@@ -45,6 +47,11 @@ def part_costs(backbone: str, shape: Shape, classes: int) -> tuple[Cost, Cost]:
     for inputs, outputs in pairwise((pooled_width(backbone, shape), *layout.hidden, classes)):
         head += Cost(inputs * outputs, (inputs + 1) * outputs)
     return trunk, head
+
+
+def trunk_values(backbone: str, shape: Shape) -> int:
+    """How many values the trunk puts out for one image."""
+    return prod(_convolutions(BACKBONES[backbone].trunk, shape, 0)[1])
 
 
 def pooled_width(backbone: str, shape: Shape) -> int:

@@ -38,6 +38,11 @@ class StageSpec:
         """The kind, with a number where a run has several stages of it."""
         return f"{self.kind}{getattr(self, 'number', '')}"
 
+    @property
+    def dispatches(self) -> bool:
+        """Whether a step sends each branch only some of its batch."""
+        return False
+
 
 @dataclass(frozen=True)
 class RootSpec(StageSpec):
@@ -83,6 +88,10 @@ class JointSpec(StageSpec):
     branch_loss: str
     full_gradient: bool
     dense: bool
+
+    @property
+    def dispatches(self) -> bool:
+        return not self.dense
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict
 from mnnstudy.spec.recipes import Recipes
 from mnnstudy.spec.settings import Settings
 from mnnstudy.spec.study import FRESH_SEEDS
+from mnnstudy.store.stage import Numerics
 
 State = Literal["pending", "running", "finished", "pruned", "diverged", "failed"]
 Design = Literal["base", "arms", "sensitivity", "grid", "search"]
@@ -119,3 +120,9 @@ class StudyRecord(Record):
     objectives: list[str]
     recipes: Recipes
     precision: str
+    capacity_dispatch: bool = False
+
+    @property
+    def numerics(self) -> Numerics:
+        # Format 1 lacks the second field, and had bf16 only on a GPU.
+        return Numerics(self.precision, self.capacity_dispatch or self.precision == "bf16")

@@ -19,12 +19,23 @@ _TRAINING_CODE = (
 
 
 @dataclass(frozen=True)
+class Numerics:
+    """What the hardware decides of the function that is trained. A study keeps its first."""
+
+    precision: str = "fp32"
+    # A GPU's graph needs fixed shapes, so each branch gets a set number of samples. Those that
+    # fill its spare room are masked in the loss, but count in its BatchNorm.
+    capacity_dispatch: bool = False
+
+
+@dataclass(frozen=True)
 class Stage:
     spec: StageSpec
     parents: tuple[str, ...]  # their keys
     seed: int
     data: str  # the fingerprint
     precision: str
+    capacity_dispatch: bool  # false wherever it would make no difference
     code: str
 
     @cached_property
@@ -36,13 +47,15 @@ def stage_name(key: str) -> str:
     return key.partition("-")[0]
 
 
-def stages_of(trial: Trial, seed: int, precision: str) -> tuple[Stage, ...]:
+def stages_of(trial: Trial, seed: int, numerics: Numerics) -> tuple[Stage, ...]:
     """The stages of one run, each after its parents."""
     stages: list[Stage] = []
     parents: tuple[str, ...] = ()
     for step in trial.steps:
-        rest = (seed, trial.data.fingerprint, precision, code_version())
-        stages += [Stage(spec, parents, *rest) for spec in step]
+        for spec in step:
+            is_padded = numerics.capacity_dispatch and spec.dispatches
+            inputs = (seed, trial.data.fingerprint, numerics.precision, is_padded, code_version())
+            stages.append(Stage(spec, parents, *inputs))
         parents = tuple(stage.key for stage in stages[-len(step) :])
     return tuple(stages)
 

@@ -8,6 +8,7 @@ from mnnstudy.spec.recipes import Recipes, with_new_methods
 from mnnstudy.spec.space import kind_of
 from mnnstudy.spec.study import StudySpec
 from mnnstudy.store.records import Role, RunRecord, StudyRecord
+from mnnstudy.store.stage import Numerics
 from mnnstudy.store.store import Store
 from mnnstudy.store.study_folder import StudyFolder
 from mnnstudy.study.conflicts import conflicts
@@ -35,9 +36,10 @@ class Definition:
     def planned_runs(self) -> int:
         return (len(self.designs.trials) + self.search_trials) * len(self.spec.seeds)
 
-    def manifest(self, precision: str) -> StudyRecord:
-        """The study's manifest from now on. `precision` counts only for a new study."""
+    def manifest(self, numerics: Numerics) -> StudyRecord:
+        """The study's manifest from now on. `numerics` counts only for a new study."""
         spec, stored = self.spec, self.stored
+        numerics = stored.numerics if stored else numerics
         space = spec.search.space if spec.search else {}
         return StudyRecord(
             name=spec.name,
@@ -48,7 +50,8 @@ class Definition:
             space=(stored.space if stored else {}) | {name: kind_of(space[name]) for name in space},
             objectives=list(spec.objectives),
             recipes=_recipes(stored),
-            precision=stored.precision if stored else precision,
+            precision=numerics.precision,
+            capacity_dispatch=numerics.capacity_dispatch,
         )
 
     def _earlier_roles(self) -> list[Role]:

@@ -42,7 +42,7 @@ class Driver:
         self.schedule = Schedule(definition.store, ledger, observer)
         self.stages_trained = 0
         self._slots = allocation.slots
-        self._unfit: set[str] = set()
+        self._notes: set[str] = set()
         self._started: dict[str, float] = {}
         self._epochs: dict[str, list[Epoch]] = {}
         self._losses: Counter[str] = Counter()
@@ -67,6 +67,11 @@ class Driver:
         self._slots = slots
         if self._campaign:
             self._campaign.slots = max(1, slots)
+
+    def note(self, text: str) -> None:
+        if text not in self._notes:
+            self._notes.add(text)
+            self._observer.note(text)
 
     def has_ready_stage(self) -> bool:
         while not self.schedule.has_ready() and self._campaign and self._campaign.propose():
@@ -118,9 +123,7 @@ class Driver:
         if failure.kind == "disk":  # no fault of the run's, and the next would fare no better
             raise StudyStoppedError.disk_full()
         if failure.kind == "node":
-            if failure.reason not in self._unfit:
-                self._observer.note(f"Leaving out {failure.reason}")
-            self._unfit.add(failure.reason)
+            self.note(f"Leaving out {failure.reason}")
             self.schedule.put_back(stage)
             return
         self._losses[stage.key] += failure.kind == "lost"

@@ -9,7 +9,7 @@ from mnnstudy.spec.study import FRESH_SEEDS
 from mnnstudy.spec.trial import Trial
 from mnnstudy.store.outcome import missing_stages
 from mnnstudy.store.records import run_id
-from mnnstudy.store.stage import Stage, stages_of
+from mnnstudy.store.stage import Numerics, Stage, stages_of
 from mnnstudy.study.definition import Definition
 from mnnstudy.study.work import Work
 
@@ -24,9 +24,9 @@ class ForecastRun:
 
 
 class Forecast:
-    def __init__(self, definition: Definition, precision: str) -> None:
+    def __init__(self, definition: Definition, numerics: Numerics) -> None:
         self._definition = definition
-        self._precision = precision
+        self._numerics = numerics
         spec, designs = definition.spec, definition.designs
         roles = definition.stored.roles if definition.stored and spec.search else []
         searched = {
@@ -78,7 +78,7 @@ class Forecast:
         return weights + min(slots, len(works)) * _CHECKPOINT_SIZE * largest
 
     def _run(self, trial: Trial, seed: int, is_guess: bool, settled: bool = False) -> ForecastRun:
-        stages = stages_of(trial, seed, self._precision)
+        stages = stages_of(trial, seed, self._numerics)
         record = self._definition.runs.get(run_id(trial.id, seed))
         if settled or (record and record.state in ("finished", "diverged")):
             return ForecastRun(stages, [], is_guess)

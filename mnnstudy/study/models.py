@@ -18,7 +18,6 @@ from mnnstudy.store.records import RunRecord, StageRecord, unnamed_superclasses
 from mnnstudy.store.store import Store
 from mnnstudy.study.locate import Catalogue, StudyRef
 from mnnstudy.study.reading import read_view
-from mnnstudy.training.gpus import find_gpus
 
 if TYPE_CHECKING:
     from mnnstudy.inference.classifier import Classifier
@@ -36,12 +35,10 @@ class Model:
 
     def load(self) -> "Classifier":
         from mnnstudy.inference.classifier import Classifier
+        from mnnstudy.methods.engines import inference_engine
         from mnnstudy.training.checkpoints import load_tensors
-        from mnnstudy.training.engine import engine_for
 
-        gpus = find_gpus()
-        precision = self.record.inputs["precision"] if gpus.bf16 else "fp32"
-        engine = engine_for(gpus.count > 0, precision)
+        engine = inference_engine(self.record.inputs["precision"])
         return Classifier(self.card, load_tensors(self.weights), engine)
 
 

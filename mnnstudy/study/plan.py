@@ -9,6 +9,7 @@ from mnnstudy.errors import UserError
 from mnnstudy.spec.study import Resources, load_study
 from mnnstudy.store.store import Store
 from mnnstudy.study.definition import define
+from mnnstudy.study.device import check_device
 from mnnstudy.study.forecast import Forecast
 from mnnstudy.study.locate import StudyRef, study_file
 from mnnstudy.study.memory import fit_in_memory
@@ -46,8 +47,12 @@ def plan(
     except UserError as error:  # a study for a larger machine can still be checked here
         allocation = allocate(Resources(), definition.planned_runs)
         notes.append(f"It cannot run here as written. {error}")
-    forecast = Forecast(definition, definition.manifest(allocation.precision).precision)
+    forecast = Forecast(definition, definition.manifest(allocation.numerics).numerics)
     allocation = fit_in_memory(forecast.missing, allocation)
+    try:
+        notes += check_device(forecast.missing, allocation, spec.resources)
+    except UserError as error:
+        notes.append(f"It cannot run here as written. {error}")
     stages = {stage.key: stage for run in forecast.runs for stage in run.stages}
     if any(run.is_guess for run in forecast.runs):
         notes.append("Random points stand in for the search's proposals, and none is pruned.")
@@ -60,6 +65,7 @@ def plan(
         seconds = timing.wall_seconds(forecast.missing)
         gpu_hours = training * allocation.gpus / 3600
         saved = 1 - training / unshared if unshared else 0.0
+        notes += timing.notes
         if timing.sources:
             notes.append(f"Times come from {' and '.join(sorted(timing.sources))}.")
     if spec.search and (spec.search.hours or spec.search.gpu_hours):

@@ -45,7 +45,7 @@ class Schedule:
         if wanted in self.open:
             self.open[wanted].prunable &= prunable
         elif not self._is_answered(wanted, prunable):
-            stages = stages_of(trial, seed, self._ledger.manifest.precision)
+            stages = stages_of(trial, seed, self._ledger.manifest.numerics)
             record = RunRecord(
                 trial=trial.id,
                 seed=seed,

@@ -16,6 +16,7 @@ from mnnstudy.store.files import DISK_FULL
 from mnnstudy.store.store import Store
 from mnnstudy.study.cleanup import free_checkpoints, free_weights
 from mnnstudy.study.definition import Definition, define
+from mnnstudy.study.device import check_device
 from mnnstudy.study.driver import Driver
 from mnnstudy.study.forecast import Forecast
 from mnnstudy.study.ledger import Ledger
@@ -63,8 +64,8 @@ def _claim_and_run(
             if {run.id: run for run in folder.runs()} != definition.runs:  # a driver has just left
                 definition = define(spec, store, definition.sources.known)
             allocation = local or check_cluster(definition, observer.note)
-            manifest = definition.manifest(allocation.precision)
-            forecast = Forecast(definition, manifest.precision)
+            manifest = definition.manifest(allocation.numerics)
+            forecast = Forecast(definition, manifest.numerics)
             allocation = fit_in_memory(forecast.missing, allocation)
             _preflight(definition, forecast, allocation, manifest.precision, observer)
             ledger = Ledger(store, manifest, definition.runs, confirm_claim)
@@ -136,8 +137,10 @@ def _preflight(
     if precision == "bf16" != allocation.precision:
         raise UserError(
             f"The study '{definition.spec.name}' trains in bf16, and not every GPU here has that."
-            " Go on where it began, or give it a new name."
+            f" {allocation.devices.problem or 'Go on where it began, or give it a new name.'}"
         )
+    for note in check_device(forecast.missing, allocation, definition.spec.resources):
+        observer.note(note)
     needed, free = (
         forecast.disk_bytes(forecast.missing, allocation.slots),
         definition.store.free_bytes(),
@@ -169,7 +172,7 @@ def _train(
         from mnnstudy.cluster.tuner import run_stages
 
         if not allocation.is_local:
-            is_bf16 = definition.manifest(allocation.precision).precision == "bf16"
+            is_bf16 = definition.manifest(allocation.numerics).precision == "bf16"
             needs = needs_of(definition, allocation.gpus > 0, is_bf16)
         prunes = spec.search is not None and spec.search.pruner != "none"
         run_stages(driver, Setup(definition.store, allocation, prunes, needs), scratch)

@@ -13,6 +13,7 @@ from mnnstudy.spec.trial import resolve
 from mnnstudy.store.outcome import missing_stages, outcome
 from mnnstudy.store.stage import stages_of
 from mnnstudy.store.store import Store
+from mnnstudy.study.device import check_device
 from mnnstudy.study.memory import fit_in_memory
 from mnnstudy.study.observer import Observer
 from mnnstudy.study.sources import Sources
@@ -36,18 +37,24 @@ def train(
     sources = Sources(opened)
     trial = resolve(given, sources.describe)
     allocation = allocate(Resources(), runs=1)
-    stages = stages_of(trial, seed, allocation.precision)
-    fit_in_memory([Work(stage, trial.data) for stage in stages], allocation)
+    stages = stages_of(trial, seed, allocation.numerics)
+    works = [Work(stage, trial.data) for stage in missing_stages(opened, stages, with_weights=True)]
+    fit_in_memory(works, allocation)
+    for note in check_device(works, allocation, Resources()):
+        observer.note(note)
+    if not works:
+        observer.note("The store holds this run already.")
     opened.create()
     sources.provide(str(given["dataset"]))
 
+    from mnnstudy.methods.engines import training_engine
     from mnnstudy.methods.execute import execute
-    from mnnstudy.training.engine import engine_for, using_threads
+    from mnnstudy.training.engine import using_threads
 
-    if not missing_stages(opened, stages, with_weights=True):
-        observer.note("The store holds this run already.")
+    engine = None
     while missing := missing_stages(opened, stages, with_weights=True):
-        stage, engine = missing[0], engine_for(allocation.gpus > 0, allocation.precision)
+        stage = missing[0]
+        engine = engine or training_engine(allocation.gpus > 0, stage.precision, observer.note)
         observer.stage_started(stage, "")
         with using_threads(threads), closing(execute(stage, opened, engine)) as epochs:
             for epoch in epochs:

@@ -40,6 +40,7 @@ class Timing:
         ]
         self._rates: dict[Hashable, float] = {}  # seconds for a unit of work
         self.sources: set[str] = set()
+        self.notes: set[str] = set()
 
     def seconds(self, work: Work) -> float:
         spec, data = work.stage.spec, work.data
@@ -84,12 +85,12 @@ class Timing:
         return median(rates) if rates else None
 
     def _probed_rate(self, spec: StageSpec, data: DataInfo) -> float:
+        from mnnstudy.methods.engines import training_engine
         from mnnstudy.methods.probe import seconds_per_epoch
-        from mnnstudy.training.engine import engine_for
 
         allocation = self._allocation
         spec, data = _probe_of(spec, data, allocation.gpus > 0)
-        engine = engine_for(allocation.gpus > 0, allocation.precision)
+        engine = training_engine(allocation.gpus > 0, allocation.precision, self.notes.add)
         self.sources.add("a timed probe")
         seconds = seconds_per_epoch(spec, data, engine, allocation.threads)
         sharing = 1 / allocation.gpus if allocation.gpus else 1  # runs on one GPU take turns

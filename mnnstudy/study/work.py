@@ -4,8 +4,9 @@ import math
 from dataclasses import dataclass
 from functools import cached_property
 
-from mnnstudy.models.cost import Cost, part_costs
+from mnnstudy.models.cost import GPU_EVALUATION_VALUES, Cost, part_costs, trunk_values
 from mnnstudy.spec import stages
+from mnnstudy.spec.backbones import BACKBONES
 from mnnstudy.spec.datasets import DataInfo
 from mnnstudy.spec.stages import HierarchySpec, StageSpec
 from mnnstudy.store.stage import Stage
@@ -16,6 +17,8 @@ _HEAD_OVERHEAD = 2e7
 _FOREST_WORK = 200
 _IMAGES_PER_NODE = 5
 _BYTES = 4  # of a value
+# Allowances on a GPU: CUDA's context with its kernels, cuDNN's workspace, and each stream's cuBLAS.
+_CONTEXT_BYTES, _CUDNN_BYTES, _CUBLAS_BYTES = 6e8, 2.5e8, 2 * 2**25
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,7 @@ class Size:
     step: Cost  # what an image of a batch passes through while it trains
     heads: float = 1  # that a step calls
     passes: float = 1  # over the training split, in an epoch
+    gathered: float = 0  # the values that evaluation copies to the branches for an image, at most
 
 
 def size_of(spec: StageSpec, data: DataInfo) -> Size:
@@ -36,26 +40,31 @@ def size_of(spec: StageSpec, data: DataInfo) -> Size:
         return Size(Cost(parameters=6 * nodes), Cost(), Cost())
     trunk, head = part_costs(spec.backbone, data.shape, classes)
     net, frozen = trunk + head, 1 / 3 * trunk  # without its backward pass
+    maps, pixels = trunk_values(spec.backbone, data.shape), math.prod(data.shape)
     match spec:
         case stages.BranchesSpec(hierarchy=hierarchy):
             K, active = hierarchy.K, expected_active(hierarchy, data)
-            return Size(net + K * head, K * head, frozen + head, passes=active)
+            return Size(net + K * head, K * head, frozen + head, passes=active, gathered=K * maps)
         case stages.JointSpec(hierarchy=hierarchy):
             K, active = hierarchy.K, hierarchy.K if spec.dense else expected_active(hierarchy, data)
-            return Size(net + K * head, net + K * head, net + active * head, heads=1 + K)
+            whole = net + K * head
+            return Size(whole, whole, net + active * head, heads=1 + K, gathered=K * maps)
         case stages.TuneSpec(K=K):
-            return Size(net + K * head, net + K * head, net + K * head, heads=1 + K)
+            whole = net + K * head
+            return Size(whole, whole, whole, heads=1 + K, gathered=K * maps)
         case stages.FineSpec(K=K):
-            return Size(net + K * head, K * head, frozen + head, passes=max(1, 0.4 * K))
+            passes = max(1, 0.4 * K)
+            return Size(net + K * head, K * head, frozen + head, passes=passes, gathered=K * maps)
         case stages.ClustersSpec():
-            return Size(net + classes**0.5 * head, classes**0.5 * head, frozen + head)
+            heads = classes**0.5 * head
+            return Size(net + heads, heads, frozen + head, gathered=2 * maps)
         case stages.EnsembleSpec():
-            return Size(spec.members * net, Cost(), Cost())
+            return Size(spec.members * net, Cost(), Cost(), gathered=spec.members * pixels)
         case stages.ExpertsSpec():
-            passes = min(classes, spec.classes / spec.own_share)
-            return Size(
-                (1 + classes) * net, classes * bool(spec.fit.epochs) * net, net, passes=passes
-            )
+            passes, trained = min(classes, spec.classes / spec.own_share), bool(spec.fit.epochs)
+            gathered = (spec.top_n * spec.classes + classes / 10) * pixels  # with spare room
+            experts = classes * trained * net
+            return Size((1 + classes) * net, experts, net, passes=passes, gathered=gathered)
         case stages.GrowthSpec():
             seen = spec.number / spec.increments
             nets = 1 + math.sqrt(seen * classes)
@@ -93,8 +102,24 @@ class Work:
     def training_bytes(self) -> float:
         """On the device: weights, momentum, and a step's gradients and activations."""
         size, batch = self.size, min(self.stage.spec.fit.batch_size, self.data.train_size)
-        values = size.trained.parameters + size.step.parameters + 2 * batch * size.step.activations
-        return self.bytes + _BYTES * values
+        activations = 2 * batch * size.step.activations * self._activation_bytes
+        return self.bytes + _BYTES * (size.trained.parameters + size.step.parameters) + activations
+
+    @property
+    def _activation_bytes(self) -> int:
+        return 2 if self.stage.precision == "bf16" else _BYTES
+
+    @property
+    def gpu_bytes(self) -> float:
+        """All that its process takes of a GPU. A graph keeps a step's memory during evaluation."""
+        spec, data, size = self.stage.spec, self.data, self.size
+        images = min(data.train_size, max(1, GPU_EVALUATION_VALUES // math.prod(data.shape)))
+        # A layer's input and output, of which the first layers' are the largest.
+        layout = BACKBONES.get(spec.backbone)  # a forest has none
+        working = 2 * layout.trunk[0].filters * math.prod(data.shape[:2]) if layout else 0
+        evaluation = self._activation_bytes * images * (size.gathered + working)
+        workspaces = _CUDNN_BYTES + _CUBLAS_BYTES * (1 + min(size.heads, 25))
+        return _CONTEXT_BYTES + workspaces + self.training_bytes + evaluation
 
     @property
     def checkpoint_bytes(self) -> float:

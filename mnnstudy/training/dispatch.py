@@ -44,9 +44,12 @@ def run_branches(
 ) -> Tensor:
     """The logits as K x B x N, with zeros where a branch did not run."""
     samples = len(maps)
-    # Gathering with the channels last keeps that layout, forward and backward.
-    gathered = maps.permute(0, 2, 3, 1).index_select(0, assignment.slots % samples)
-    inputs = gathered.permute(0, 3, 1, 2).split(list(assignment.capacities))
+    rows = assignment.slots % samples
+    if engine.memory_format == torch.channels_last:  # which this keeps, forward and backward
+        gathered = maps.permute(0, 2, 3, 1).index_select(0, rows).permute(0, 3, 1, 2)
+    else:
+        gathered = maps.index_select(0, rows)
+    inputs = gathered.split(list(assignment.capacities))
     logits = torch.cat(engine.fan_out(branches, inputs)).float()
     spread = logits.new_zeros(len(branches) * samples, logits.shape[1])
     return spread.index_copy(0, assignment.slots, logits).view(len(branches), samples, -1)
@@ -59,21 +62,18 @@ def exact_capacities(routing: Routing, multiple: int = 1) -> Capacities:
     return tuple(min(samples, max(MIN_CAPACITY, _round_up(n, multiple))) for n in counts)
 
 
-def planned_capacities(
-    shares: Sequence[float], samples: int, current: Capacities | None
-) -> Capacities:
+def planned_capacities(shares: Sequence[float], samples: int, current: Sequence[int]) -> Capacities:
     """Room for each branch's mean load plus two standard deviations.
 
-    New capacities cost a new CUDA graph, so the current ones stay while they are enough and waste
-    less than a third of a batch.
+    New capacities cost a new CUDA graph, so none shrinks until together they waste a third of a
+    batch.
     """
     wanted = []
     for share in (min(share, 1.0) for share in shares):
         load = samples * share + 2 * math.sqrt(samples * share * (1 - share))
         wanted.append(min(samples, _round_up(max(load, 1), CAPACITY_MULTIPLE)))
-    if current is None or any(want > have for want, have in zip(wanted, current, strict=True)):
-        return tuple(wanted)
-    return tuple(wanted) if sum(current) - sum(wanted) > samples / 3 else current
+    grown = [max(want, have) for want, have in zip(wanted, current, strict=True)]
+    return tuple(wanted if sum(grown) - sum(wanted) > samples / 3 else grown)
 
 
 def _round_up(value: float, multiple: int) -> int:

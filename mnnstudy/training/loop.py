@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterator
+from collections.abc import Generator, Hashable, Iterator
 
 import torch
 from torch import Tensor
@@ -27,6 +27,7 @@ class Task(ABC):
     engine: Engine
     train: Batches
     optimizer: SGD
+    static_shapes = True  # whether a step keeps its shapes and reads nothing back, as a graph needs
 
     @property
     def batch_size(self) -> int:
@@ -75,10 +76,10 @@ class Stepper:
         inputs = self._inputs = (images.clone(), labels.clone())
         totals = self._totals = images.new_zeros(2)
 
-        def step() -> None:  # holds no reference to self, so that dropping self frees the graph
+        def step() -> None:
             totals.add_(torch.stack(task.step(*inputs)).detach())
 
-        self._step = task.engine.repeatable(step)
+        self._step = task.engine.repeatable(step) if task.static_shapes else step
 
     def __call__(self, images: Tensor, labels: Tensor) -> None:
         self._inputs[0].copy_(images)
@@ -91,8 +92,13 @@ class Stepper:
         return totals
 
 
-def train(task: Task, seed: int, epochs_done: int = 0) -> Iterator[dict[str, float]]:
+def train(task: Task, seed: int, epochs_done: int = 0) -> Generator[dict[str, float]]:
     """Train the stage, yielding each epoch's metrics."""
+    with task.engine.training(task.static_shapes):
+        yield from _epochs(task, seed, epochs_done)
+
+
+def _epochs(task: Task, seed: int, epochs_done: int) -> Iterator[dict[str, float]]:
     fit = task.fit
     steppers: dict[int, Stepper] = {}  # of each pass
     captured: Hashable = None
@@ -100,6 +106,7 @@ def train(task: Task, seed: int, epochs_done: int = 0) -> Iterator[dict[str, flo
         random = generator(seed, task.name, epoch)
         orders, baked_in = task.passes(random), task.begin_epoch(epoch)
         if baked_in != captured:
+            task.engine.release_steps()
             steppers, captured = {}, baked_in
         means, steps, lr = torch.zeros(2, dtype=torch.float64), sum(map(len, orders)), 0.0
         with task.engine.seeded(derive_seed(seed, task.name, epoch, "dropout")):

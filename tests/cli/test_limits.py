@@ -12,7 +12,7 @@ from numpy.lib import format as npy
 from PIL import Image
 
 import mnnstudy
-from mnnstudy.store.stage import stages_of
+from mnnstudy.store.stage import Numerics, stages_of
 from tests.support import TINY, TINY_BASE, cli, trial_of, write_study
 
 CAPPED = ("sh", "-c", 'ulimit -v 2000000 && ulimit -t 20 && exec "$@"', "sh")
@@ -106,7 +106,7 @@ def test_no_study_file_or_data_set_is_executed(tmp_path):
 
 def test_no_checkpoint_or_array_is_executed(tmp_path, store):
     trap = Trap(tmp_path / "sprung")
-    [stage] = stages_of(trial_of(flat := f"{TINY} method=flat"), 0, "fp32")
+    [stage] = stages_of(trial_of(flat := f"{TINY} method=flat"), 0, Numerics())
     store.checkpoint(stage.key).parent.mkdir(exist_ok=True)
     store.checkpoint(stage.key).write_bytes(pickle.dumps(trap))
     ending = mnnstudy.train(*flat.split(), store=store.root)

@@ -19,7 +19,7 @@ from mnnstudy.models.committees import SelectiveNetwork, among_neighbours
 from mnnstudy.models.network import FlatNetwork
 from mnnstudy.models.routing import mixture
 from mnnstudy.spec.datasets import NAMED_DATASETS
-from mnnstudy.store.stage import stages_of
+from mnnstudy.store.stage import Numerics, stages_of
 from mnnstudy.training.loop import train
 from tests.stages import batches, new_task, trained
 from tests.support import trial_of
@@ -131,7 +131,7 @@ def test_a_members_data(store, sampling, distinct):
     assert len(first.unique()) / len(first) == pytest.approx(distinct, abs=0.03)
     assert torch.equal(first.sort().values, second.sort().values)
     flat, member = (
-        stages_of(trial_of(f"dataset=digits {each}"), 0, "fp32")[0]
+        stages_of(trial_of(f"dataset=digits {each}"), 0, Numerics())[0]
         for each in ("method=flat", f"method=ensemble sampling={sampling}")
     )
     assert (flat == member) == (sampling == "full")
@@ -167,7 +167,7 @@ def test_a_tree_knows_only_the_classes_that_have_come(store, method):
     settings = f"method={method} {GROWTH} increments=3 grow.epochs=2"
     task = new_task(store, settings)
     stages = stages_of(
-        trial_of(f"dataset=digits backbone=small schedule=linear {settings}"), 0, "fp32"
+        trial_of(f"dataset=digits backbone=small schedule=linear {settings}"), 0, Numerics()
     )
     first, second = (
         store.stage(stage.key).metrics["superclasses_per_class"] for stage in stages[:2]

@@ -3,7 +3,7 @@ import pytest
 from mnnstudy.errors import UserError
 from mnnstudy.spec.methods import METHODS
 from mnnstudy.spec.settings import SETTINGS
-from mnnstudy.store.stage import stages_of
+from mnnstudy.store.stage import Numerics, stages_of
 from tests.support import trial_of
 
 
@@ -12,7 +12,7 @@ def cifar(settings=""):
 
 
 def keys(settings, seed=0, precision="fp32"):
-    return [stage.key for stage in stages_of(cifar(settings), seed, precision)]
+    return [stage.key for stage in stages_of(cifar(settings), seed, Numerics(precision))]
 
 
 def lengths(settings):

@@ -11,6 +11,7 @@ from playwright.sync_api import expect
 
 import mnnstudy
 from mnnstudy.spec.study import load_study
+from mnnstudy.store.stage import Numerics
 from mnnstudy.study.definition import define
 from mnnstudy.tracking.client import connect
 from mnnstudy.tracking.reader import StudyReader
@@ -105,7 +106,7 @@ def test_class_names_stay_text_in_mlflows_table_and_picture(monkeypatch, store, 
 
 def test_watch_follows_a_study_in_an_open_page(monkeypatch, store, tmp_path, page):
     file, output = write_study(tmp_path, TINY_BASE), tmp_path / "pages" / "a #1.html"
-    store.study("study").save_manifest(define(load_study(file), store).manifest("fp32"))
+    store.study("study").save_manifest(define(load_study(file), store).manifest(Numerics()))
     with started("dashboard", "study", "--watch", "-o", output, "--store", store.root) as watcher:
         wait_for(lambda: len(list(output.parent.glob("a*"))) == 2)
         page.goto(output.as_uri())

@@ -6,6 +6,7 @@ from mnnstudy.errors import UserError
 from mnnstudy.spec.study import load_study
 from mnnstudy.store.files import write_text
 from mnnstudy.store.source import package_version
+from mnnstudy.store.stage import Numerics
 from mnnstudy.study.definition import define
 from mnnstudy.study.submission import Submission, received
 from tests.support import TINY_BASE, free_port, write_study
@@ -36,7 +37,7 @@ def test_a_submission_means_the_same_where_its_files_are_absent(store, tmp_path,
     got = received(*arguments, package_version())
     there = define(got.spec, store, got.known)
     assert there.designs.trials == here.designs.trials
-    assert there.manifest("fp32") == here.manifest("fp32")
+    assert there.manifest(Numerics()) == here.manifest(Numerics())
     assert repr(there.spec.search) == repr(here.spec.search)  # whole numbers are still whole
 
 

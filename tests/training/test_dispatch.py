@@ -37,10 +37,14 @@ def test_exact_capacities_leave_batchnorm_two_samples():
 
 def test_planned_capacities_are_the_mean_and_two_deviations():
     # 64 + 2 x 5.66 rounds up to 80, and 12.8 + 2 x 3.39 to 32.
-    assert planned_capacities([0.5, 0.1, 0.0, 1.15], 128, None) == (80, 32, 16, 128)
+    assert planned_capacities([0.5, 0.1, 0.0, 1.15], 128, (0, 0, 0, 0)) == (80, 32, 16, 128)
 
 
 def test_capacities_change_only_when_too_small_or_wasteful():
     assert planned_capacities([0.5, 0.1], 128, (96, 48)) == (96, 48)
     assert planned_capacities([0.5, 0.1], 128, (128, 16)) == (80, 32)
     assert planned_capacities([0.5, 0.1], 128, (112, 48)) == (80, 32)
+
+
+def test_a_capacity_that_grows_shrinks_no_other():
+    assert planned_capacities([0.5, 0.1], 128, (96, 16)) == (96, 32)
