@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from mnnstudy.errors import StudyStoppedError, UserError
+    from mnnstudy.study.best import best
     from mnnstudy.study.cleanup import gc
     from mnnstudy.study.doctor import doctor
     from mnnstudy.study.explaining import explain
@@ -12,8 +13,9 @@ if TYPE_CHECKING:
     from mnnstudy.study.observer import Observer
     from mnnstudy.study.plan import plan
     from mnnstudy.study.predicting import predict
-    from mnnstudy.study.reading import best, results, status
+    from mnnstudy.study.reading import results, status
     from mnnstudy.study.remote import logs, stop, submit
+    from mnnstudy.study.removal import rename, rm
     from mnnstudy.study.reporting import dashboard
     from mnnstudy.study.running import run
     from mnnstudy.study.single import train
@@ -33,7 +35,9 @@ __all__ = [
     "logs",
     "plan",
     "predict",
+    "rename",
     "results",
+    "rm",
     "run",
     "status",
     "stop",
@@ -44,6 +48,8 @@ __all__ = [
 # Each is imported on first use, so that no command pays for another's libraries.
 _MODULES = {
     "errors": ("StudyStoppedError", "UserError"),
+    "study.best": ("best",),
+    "study.removal": ("rename", "rm"),
     "study.cleanup": ("gc",),
     "study.doctor": ("doctor",),
     "study.explaining": ("explain",),
@@ -51,7 +57,7 @@ _MODULES = {
     "study.observer": ("Observer",),
     "study.plan": ("plan",),
     "study.predicting": ("predict",),
-    "study.reading": ("best", "results", "status"),
+    "study.reading": ("results", "status"),
     "study.remote": ("logs", "stop", "submit"),
     "study.reporting": ("dashboard",),
     "study.running": ("run",),

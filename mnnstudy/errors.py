@@ -24,6 +24,14 @@ class SettingError(UserError):
         return type(self), (self.name, self._problem)
 
 
+class DamagedError(UserError):
+    """A file of the store is cut short, garbled or missing."""
+
+    @classmethod
+    def of(cls, path: object, remedy: str) -> Self:
+        return cls(f"{path} is damaged or missing. {remedy}")
+
+
 class UnreachableError(UserError):
     """A service did not answer, or refused."""
 

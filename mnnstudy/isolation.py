@@ -11,6 +11,7 @@ import pickle
 import signal
 import subprocess
 import sys
+import tempfile
 import threading
 import time
 import traceback
@@ -21,6 +22,7 @@ from importlib import import_module
 from typing import IO, Any, ParamSpec, TypeVar
 
 from mnnstudy.errors import ChildDiedError
+from mnnstudy.terminal import outlive_terminal
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -66,10 +68,11 @@ def in_child(function: Callable[P, T]) -> Callable[P, T]:
     def call(*args: P.args, **kwargs: P.kwargs) -> T:
         observer = kwargs.get("observer")
         sent = kwargs | ({"observer": _RemoteObserver()} if observer is not None else {})
-        request = pickle.dumps((function.__module__, function.__name__, args, sent))
         reading, writing = os.pipe()
         command = [sys.executable, "-P", "-c", _BOOTSTRAP, str(writing), *map(str, sys.path)]
-        with os.fdopen(reading, "rb") as messages:
+        # The child never gets to remove its temporary files.
+        with os.fdopen(reading, "rb") as messages, tempfile.TemporaryDirectory() as scratch:
+            request = pickle.dumps((function.__module__, function.__name__, args, sent, scratch))
             try:
                 child = subprocess.Popen(command, stdin=subprocess.PIPE, pass_fds=[writing])
             finally:
@@ -156,11 +159,12 @@ def serve(descriptor: int) -> None:
     """The child's main function."""
     global _messages
     own_process()
+    outlive_terminal()
     os.set_inheritable(descriptor, False)
     _messages = os.fdopen(descriptor, "wb")
     NOTES.handlers, NOTES.propagate = [_RemoteNotes()], False
     NOTES.setLevel(logging.INFO)
-    module, name, args, kwargs = pickle.load(sys.stdin.buffer)
+    module, name, args, kwargs, tempfile.tempdir = pickle.load(sys.stdin.buffer)
     watcher = threading.Thread(target=_exit_with_parent, name="parent")
     watcher.start()
     try:

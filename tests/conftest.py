@@ -22,7 +22,8 @@ from mnnstudy.store.store import Store  # noqa: E402
 from mnnstudy.training.gpus import find_gpus  # noqa: E402
 from tests.pretend_gpu import pretend_gpu  # noqa: E402
 from tests.s3 import s3_server  # noqa: E402
-from tests.support import REPOSITORY, cli, require  # noqa: E402
+from tests.stages import run_in_process  # noqa: E402
+from tests.support import REPOSITORY, cli, require, write_study  # noqa: E402
 
 torch.set_num_threads(1)
 
@@ -56,6 +57,17 @@ def quickstart(tmp_path_factory):
     file = REPOSITORY / "studies" / "quickstart.yaml"
     done = cli("run", file, "resources={gpus: 0, cpus: 1}", "--store", root)
     return SimpleNamespace(root=root, store=Store.open(root), file=file, done=done)
+
+
+@pytest.fixture
+def run(store, tmp_path, monkeypatch):
+    """Runs the text as `study.yaml` in the store, in this process."""
+
+    def run(text, *overrides, **options):
+        file = write_study(tmp_path, text)
+        return run_in_process(monkeypatch, store, file, *overrides, **options)
+
+    return run
 
 
 @pytest.fixture

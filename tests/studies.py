@@ -59,7 +59,7 @@ def details(hierarchy=None, epochs=3, random=None):
 
 def source(roles, runs, name="study", objectives=("val_accuracy",), **rest):
     runs = [run.model_copy(update={"mlflow_run_id": f"id{n}"}) for n, run in enumerate(runs)]
-    seeds = len({run.seed for run in runs})
+    seeds = sorted({run.seed for run in runs})
     return Source(StudyView(name, list(objectives), seeds, roles, runs), experiment="7", **rest)
 
 

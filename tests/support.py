@@ -32,6 +32,7 @@ COMMAND = [sys.executable, "-m", "mnnstudy"]
 
 TINY = "dataset=digits backbone=small K=3 schedule=linear root.epochs=2 joint.epochs=2"
 TINY_BASE = "base: {" + ", ".join(each.replace("=", ": ") for each in TINY.split()) + "}\n"
+FLAT = "base: {dataset: digits, backbone: small, method: flat, root.epochs: 1, augment: none}\n"
 
 
 class Notes(Observer, list):
@@ -135,6 +136,20 @@ def answers(port):
     return False
 
 
+@contextmanager
+def mlflow_server(folder, port):
+    command = [sys.executable, "-m", "mlflow", "server", "--workers", "1", "--port", str(port)]
+    command += ["--host", "127.0.0.1", "--backend-store-uri", f"sqlite:///{folder}/server.db"]
+    lean = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
+    server = subprocess.Popen(command, cwd=folder, env=os.environ | lean, start_new_session=True)
+    try:
+        wait_for(lambda: answers(port))
+        yield
+    finally:
+        os.killpg(server.pid, signal.SIGKILL)
+        server.wait()
+
+
 def runs_of(study, store):
     return json.loads(cli("results", study, "--runs", "--format", "json", "--store", store).stdout)
 
@@ -156,12 +171,13 @@ def outcomes(store, name):
 def assert_mlflow_matches_store(store, name, client=None):
     """One MLflow run for each run, none left running, and every step of every curve once."""
     from mnnstudy.tracking.client import connect
-    from mnnstudy.tracking.reader import all_runs
+    from mnnstudy.tracking.experiments import find_experiment
 
     opened = Store.open(store)
     client = client or connect(opened)
-    logged = list(all_runs(client, client.get_experiment_by_name(name).experiment_id))
     runs = {run.mlflow_run_id: run for run in opened.study(name).runs()}
+    experiment = find_experiment(client, opened.study(name).manifest(), runs.values())
+    logged = client.search_runs([experiment.experiment_id], "tags.design != 'summary'")
     assert Counter(each.info.run_id for each in logged) == Counter(runs.keys())
     for each in logged:
         run = runs[each.info.run_id]

@@ -111,9 +111,10 @@ def follow(tmp_path, monkeypatch):
             elif language == "python":
                 exec(text, names)
 
-    on_termination = signal.getsignal(signal.SIGTERM)
+    handlers = {number: signal.getsignal(number) for number in (signal.SIGTERM, signal.SIGHUP)}
     yield follow
-    signal.signal(signal.SIGTERM, on_termination)
+    for number, handler in handlers.items():
+        signal.signal(number, handler)
 
 
 def test_the_tutorial(follow):

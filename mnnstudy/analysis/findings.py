@@ -7,7 +7,7 @@ from mnnstudy.analysis.display import number
 from mnnstudy.analysis.effects import effects
 from mnnstudy.analysis.grid import spreads
 from mnnstudy.analysis.hierarchy import collapse
-from mnnstudy.analysis.trials import best_trials
+from mnnstudy.analysis.ranking import best_trials, unbeaten
 from mnnstudy.analysis.view import StudyView, trial_label
 from mnnstudy.spec.metrics import METRICS
 
@@ -18,7 +18,14 @@ _REASONS = 2
 def findings(view: StudyView) -> list[str]:
     if not view.records:
         return ["There is no run to report on yet."]
-    return [*_best(view), *_effects(view), *_grid(view), *_collapses(view), *_caveats(view)]
+    return [
+        *_best(view),
+        *_unranked(view),
+        *_effects(view),
+        *_grid(view),
+        *_collapses(view),
+        *_caveats(view),
+    ]
 
 
 def _best(view: StudyView) -> list[str]:
@@ -30,9 +37,18 @@ def _best(view: StudyView) -> list[str]:
     [trial], [objective] = best, view.objectives
     found = trial.estimate(objective)
     seeds = f"{found.count} {'fresh ' * trial.is_confirmation}seed{'s' * (found.count > 1)}"
+    if found.count < len(view.measured(trial.id, objective)) and not trial.is_confirmation:
+        seeds = f"the {seeds} that trials are ranked on"
     score = number(objective, found.mean, found.half_width)
     label = trial.label.removeprefix("confirm ") if trial.is_confirmation else trial.label
     return [f"Best: {label}, at {score} in {METRICS[objective].title} over {seeds}."]
+
+
+def _unranked(view: StudyView) -> list[str]:
+    busy = {run.trial for run in view.records if run.is_open}
+    if not (labels := [each.label for each in unbeaten(view) if each.id not in busy]):
+        return []
+    return [f"Not beaten, but lacking runs that the best was ranked on: {_listed(labels)}."]
 
 
 def _effects(view: StudyView) -> list[str]:

@@ -37,7 +37,7 @@ class Proposal:
 def proposals(view: StudyView) -> list[Proposal]:
     trials = trials_by_id(view)
     return [
-        Proposal(int(role.label.split()[1].rstrip(":")), role.changes, trials[role.trial])
+        Proposal(role.number or 0, role.changes, trials[role.trial])
         for role in view.roles
         if role.design == "search" and role.trial in trials
     ]

@@ -1,15 +1,17 @@
 """A study's records, wherever they were read from, as one row per run."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
-
-import pandas as pd
+from typing import TYPE_CHECKING, Any, Self
 
 from mnnstudy.spec.metrics import METRICS
 from mnnstudy.spec.settings import SETTINGS, Value
 from mnnstudy.spec.study import FRESH_SEEDS
 from mnnstudy.store.records import Role, RunRecord, StudyRecord
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 # Every table of runs has these columns, even if no run has a value for them.
 _ALWAYS = ("val_accuracy", "test_accuracy", "active_branches", "gflops")
@@ -32,13 +34,13 @@ def arm_of(roles: list[Role]) -> str | None:
 class StudyView:
     name: str
     objectives: list[str]
-    seeds: int  # how many a trial should have
+    seeds: list[int]  # that a trial should have
     roles: list[Role]
     records: list[RunRecord]
 
     @classmethod
-    def of(cls, study: StudyRecord, records: list[RunRecord]) -> Self:
-        return cls(study.name, study.objectives, len(study.seeds), study.roles, records)
+    def of(cls, study: StudyRecord, records: Iterable[RunRecord]) -> Self:
+        return cls(study.name, study.objectives, study.seeds, study.roles, list(records))
 
     @cached_property
     def roles_by_trial(self) -> dict[str, list[Role]]:
@@ -74,7 +76,9 @@ class StudyView:
         return [name for name in SETTINGS if len(values[name] - {None}) > 1]
 
     @cached_property
-    def runs(self) -> pd.DataFrame:
+    def runs(self) -> "pd.DataFrame":
+        import pandas as pd  # which planning does without
+
         settings = [name for name in SETTINGS if any(name in run.settings for run in self.records)]
         measured = {
             *_ALWAYS,

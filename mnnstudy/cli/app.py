@@ -16,14 +16,15 @@ from typing import Annotated, cast
 import typer
 
 import mnnstudy
-from mnnstudy.cli import cluster, models
+from mnnstudy.cli import cluster, models, upkeep
 from mnnstudy.cli.failures import reported
 from mnnstudy.cli.following import follow_study
-from mnnstudy.cli.options import Format, Json, Output, Overrides, StorePath, Studies, Study
+from mnnstudy.cli.options import Format, Json, Output, Overrides, Stored, StorePath, Studies, Study
 from mnnstudy.cli.stopping import stoppable
 from mnnstudy.errors import UserError
 from mnnstudy.isolation import NOTES, own_process
 from mnnstudy.spec.text import printable
+from mnnstudy.terminal import outlive_terminal
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -154,14 +155,12 @@ def results(
 
 @app.command()
 def best(
-    study: Annotated[
-        str, typer.Argument(metavar="STUDY", help="A study file, or a name in the store.")
-    ],
+    study: Stored,
     overrides: Overrides = None,
     store: StorePath = None,
 ) -> None:
     """Print the best trial's settings as a study file."""
-    from mnnstudy.study.reading import best
+    from mnnstudy.study.best import best
 
     typer.echo(best(study, *overrides or (), store=store), nl=False)
 
@@ -237,32 +236,10 @@ def train(
     from mnnstudy.cli.summaries import metric_lines
     from mnnstudy.study.single import train
 
+    outlive_terminal()
     ending = train(*settings or (), store=store, threads=threads, observer=EpochLines())
     typer.echo(json.dumps(ending, indent=1) if as_json else metric_lines(ending))
     raise typer.Exit(0 if ending["state"] == "finished" else 1)
-
-
-@app.command()
-def gc(
-    studies: Studies = None,
-    store: StorePath = None,
-    yes: Annotated[bool, typer.Option("--yes", "-y", help="Delete without asking.")] = False,
-) -> None:
-    """Free the weights of all but the best trials. Results stay."""
-    from mnnstudy.cli.summaries import garbage_lines
-    from mnnstudy.study.cleanup import gc
-
-    found = gc(*studies or (), store=store)
-    typer.echo(garbage_lines(found))
-    if not found:
-        return
-    if not (yes or (sys.stdin.isatty() and typer.confirm("Delete these?"))):
-        typer.echo("Nothing was deleted. To delete, add --yes.", err=True)
-        return
-    # A study may have begun to need some of it while the question stood.
-    for garbage in set(found) & set(gc(*studies or (), store=store)):
-        garbage.delete()
-    typer.echo("Deleted.", err=True)
 
 
 @app.command()
@@ -275,6 +252,7 @@ def doctor() -> None:
     raise typer.Exit(1 if found.problems else 0)
 
 
+app.add_typer(upkeep.app)
 app.add_typer(cluster.app)
 app.add_typer(models.app)
 

@@ -1,5 +1,6 @@
 """How a command ends that cannot do its work: a message and a status, never a traceback."""
 
+import errno
 import sys
 import traceback
 from collections.abc import Iterator
@@ -29,6 +30,8 @@ def reported() -> Iterator[None]:
 
         if isinstance(error, OSError) and error.errno in DISK_FULL:
             _fail(str(StudyStoppedError.disk_full()), error, status=1)
+        if isinstance(error, OSError) and error.errno == errno.EROFS:
+            _fail(f"{error.filename} cannot be written: {error.strerror}.", error, status=2)
         summary = shortened(without_secrets(f"{type(error).__name__}: {error}"), 500)
         _fail(f"{summary}\nThe full log is at {_logged(error)}", error, status=1)
 

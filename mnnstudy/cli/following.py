@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, NoReturn
 import typer
 
 from mnnstudy.cli.stopping import stoppable
+from mnnstudy.terminal import outlive_terminal
 
 if TYPE_CHECKING:
     from mnnstudy.study.observer import Observer
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
 
 
 def follow_study(start: Callable[["Observer"], "Report"], farewell: str) -> NoReturn:
+    outlive_terminal()
     with stoppable(farewell):
         from mnnstudy.cli.progress import progress
 

@@ -9,6 +9,9 @@ import typer
 Study = Annotated[
     str, typer.Argument(metavar="STUDY", help="A study file, or the name of a bundled study.")
 ]
+Stored = Annotated[
+    str, typer.Argument(metavar="STUDY", help="A study file, or a name in the store.")
+]
 Studies = Annotated[
     list[str] | None,
     typer.Argument(metavar="STUDY", help="Study files, or names in the store.", show_default=False),

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from mnnstudy.study.doctor import Diagnosis
     from mnnstudy.study.plan import Plan
     from mnnstudy.study.reading import Status
+    from mnnstudy.study.removal import Removal
 
 _STATES = ("finished", "running", "pending", "pruned", "diverged", "failed")
 
@@ -51,9 +52,8 @@ def status_lines(statuses: Sequence["Status"], in_full: bool, jobs: Mapping[str,
             f"{status.states[state]} {state}" for state in _STATES if state in status.states
         )
         stopped = " (stopped; run it again to go on)" if "pending" in status.states else ""
-        lines.append(
-            f"{status.name}: {counts or 'no runs'}{' (running)' if status.is_running else stopped}"
-        )
+        counts = status.damage or counts or "no runs"
+        lines.append(f"{status.name}: {counts}{' (running)' if status.is_running else stopped}")
         lines += [f"  job: {jobs[status.name]}"] if status.name in jobs else []
         lines += [f"  {state:<8}  {name}: {why}" for name, state, why in status.remarks if in_full]
     return "\n".join(map(printable, lines)) or "The store holds no study."
@@ -69,6 +69,17 @@ def garbage_lines(found: Sequence["Garbage"]) -> str:
         sizes[garbage.kind].append(garbage.bytes)
     lines = [f"{decimal(sum(each)):>10}  {kind} ({len(each)})" for kind, each in sizes.items()]
     return "\n".join(lines) or "There is nothing to free."
+
+
+def removal_lines(found: "Removal") -> str:
+    spared = f"; {found.spared_stages} that other studies may use stay" * bool(found.spared_stages)
+    rows = {
+        "Study": f"{found.study}, with its {found.runs} runs and any search",
+        "Stages": f"{len(found.stages)}{spared}",
+        "Disk": decimal(found.bytes),
+        "MLflow": f"the experiment {found.experiment}" if found.experiment else "nothing",
+    }
+    return _aligned(rows)
 
 
 def diagnosis_lines(found: "Diagnosis") -> str:

@@ -33,13 +33,14 @@ class Batches:
     def __len__(self) -> int:
         return len(self.labels)
 
-    def of_classes(self, classes: Sequence[int]) -> "Batches":
-        part, chosen = copy(self), torch.isin(self.labels, self.labels.new_tensor(classes))
-        part.labels, part._images = (
-            self.labels[chosen],
-            self._images[chosen.to(self._images.device)],
-        )
+    def where(self, chosen: Tensor) -> "Batches":
+        part = copy(self)
+        part.labels = self.labels[chosen.to(self.device)]
+        part._images = self._images[chosen.to(self._images.device)]
         return part
+
+    def of_classes(self, classes: Sequence[int]) -> "Batches":
+        return self.where(torch.isin(self.labels, self.labels.new_tensor(classes)))
 
     def in_order(self, values: int) -> Iterator[Tensor]:
         """Every image once, unaugmented, in batches of about `values` pixel values."""

@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,7 +18,7 @@ from mnnstudy.data.listing import list_images
 from mnnstudy.data.named import read_named
 from mnnstudy.data.npz import read_npz
 from mnnstudy.data.saving import save
-from mnnstudy.errors import UserError
+from mnnstudy.errors import DamagedError, UserError
 from mnnstudy.isolation import NOTES
 from mnnstudy.spec.datasets import DATA_INFO, DATA_LOCK, NAMED_DATASETS, DataInfo
 from mnnstudy.spec.text import printable
@@ -55,6 +56,8 @@ class DataCache:
     def prepare(self, source: str) -> None:
         """Make sure that `open` will find the data, downloading it if need be."""
         fingerprint = self.describe(source).fingerprint
+        if self.holds(fingerprint):  # a store that is read-only cannot be locked
+            return
         with self._lock():
             if not self.holds(fingerprint):
                 decoded = read_named(source, self.folder / "downloads")
@@ -62,15 +65,16 @@ class DataCache:
 
     def open(self, fingerprint: str) -> Prepared:
         folder = self.folder / fingerprint
-        info = json.loads((folder / DATA_INFO).read_bytes())
-        splits = {
-            name: Split(
+        try:
+            info = json.loads((file := folder / DATA_INFO).read_bytes())
+            splits = {}
+            for name in info["splits"]:
                 # Copy-on-write: shared between processes, yet writable, as torch wants.
-                np.load(folder / f"{name}-images.npy", mmap_mode="c"),
-                np.load(folder / f"{name}-labels.npy"),
-            )
-            for name in info["splits"]
-        }
+                images = np.load(file := folder / f"{name}-images.npy", mmap_mode="c")
+                splits[name] = Split(images, np.load(file := folder / f"{name}-labels.npy"))
+        except (FileNotFoundError, EOFError, ValueError):
+            remedy = "Planning or running its study decodes the data again."
+            raise DamagedError.of(file, remedy) from None
         return Prepared(tuple(info["classes"]), splits, info["mean"], info["std"], fingerprint)
 
     def _fingerprint(self, path: Path) -> str:
@@ -93,11 +97,13 @@ class DataCache:
         return FileLock(self.folder / DATA_LOCK)
 
     def holds(self, fingerprint: str) -> bool:
-        return (self.folder / fingerprint / DATA_INFO).exists()
+        with suppress(DamagedError):
+            return bool(self.open(fingerprint))
+        return False
 
     def _save(self, dataset: Dataset, declared: str | None = None) -> str:
         """With the lock held. Returns the fingerprint: the declared one, or else the content's."""
-        draft = self.folder / "draft"
+        draft = self.folder / ".decoding.draft"
         shutil.rmtree(draft, ignore_errors=True)  # what a killed process left
         draft.mkdir()
         try:

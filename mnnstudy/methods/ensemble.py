@@ -1,7 +1,6 @@
 """An ensemble of whole networks. Each member is a stage, so they train side by side."""
 
 import torch
-from torch import Tensor
 
 from mnnstudy.methods.root import RootTask
 from mnnstudy.methods.task import Context, UntrainedTask, Weights
@@ -16,15 +15,9 @@ class MemberTask(RootTask):
     def __init__(self, spec: MemberSpec, context: Context) -> None:
         super().__init__(RootSpec(spec.backbone, spec.fit, 0.0), context, spec.name)
         self.name = spec.name
-        count, random = len(self.train), generator(context.seed, spec.name, "bootstrap")
-        self.images = (
-            torch.randint(count, (count,), generator=random)
-            if spec.bootstrap
-            else torch.arange(count)
-        )
-
-    def order(self, random: torch.Generator) -> Tensor:
-        return self.batched(self.images, random)
+        if spec.bootstrap:
+            count, random = len(self.train), generator(context.seed, spec.name, "bootstrap")
+            self.images = torch.randint(count, (count,), generator=random)
 
 
 class EnsembleTask(UntrainedTask):

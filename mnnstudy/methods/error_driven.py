@@ -29,11 +29,12 @@ class _Candidate:
 
 
 class SplitTask(GrowthTask):
-    """A leaf that gains classes is split only if that makes it more accurate."""
+    """A leaf that gains classes is split only if that is more accurate on the held-out images."""
 
     def __init__(self, spec: SplitSpec, context: Context) -> None:
         super().__init__(spec, context)
         self._seed = derive_seed(context.seed, spec.name)
+        self._held_out, self.left_out = context.held_out().of_classes, context.is_held_out
         self.candidates: list[_Candidate] = []
         if not context.parents:
             changed = [top := Node(self.new, context.new_flat(spec.backbone))]

@@ -6,7 +6,6 @@ Each increment is a stage. It decides where its new classes go, then trains what
 import torch
 from torch import Tensor
 
-from mnnstudy.data.batches import Batches
 from mnnstudy.methods import grouping
 from mnnstudy.methods.evaluation import outputs
 from mnnstudy.methods.lessons import LessonsTask
@@ -51,12 +50,9 @@ class GrowthTask(LessonsTask):
     def _tree(self, top: Node) -> TreeNetwork:
         return self.engine.place(TreeNetwork(top, self._classes))
 
-    def _held_out(self, classes: list[int]) -> Batches:
-        return self.validation.of_classes(classes)
-
     def _class_means(self, module: torch.nn.Module, classes: list[int]) -> Tensor:
-        """For each of these classes, the module's mean output on its held-out images."""
-        images = self._held_out(classes)
+        """For each of these classes, which the module has never seen, its mean output."""
+        images = self.train.of_classes(classes)
         return grouping.class_means(
             outputs(self.engine, module, images), images.labels, self._classes
         )[classes]

@@ -26,6 +26,8 @@ class Lesson:
 
 
 class LessonsTask(StageTask):
+    left_out: Tensor | None = None  # marks the training images that no network learns from
+
     def teach(self, lessons: Sequence[Lesson], trunk: nn.Module | None = None) -> None:
         """Call it once, as the task is built. `trunk` is frozen, and comes before every pupil."""
         self._lessons = [lesson for lesson in lessons if len(lesson.outputs) > 1]
@@ -79,7 +81,8 @@ class LessonsTask(StageTask):
 
     def _images(self, lesson: Lesson, random: torch.Generator) -> Tensor:
         is_own = torch.isin(self.train.labels.cpu(), torch.tensor(lesson.classes))
-        own, others = is_own.nonzero()[:, 0], (~is_own).nonzero()[:, 0]
+        is_used = True if self.left_out is None else ~self.left_out
+        own, others = (is_own & is_used).nonzero()[:, 0], (~is_own & is_used).nonzero()[:, 0]
         count = round(len(own) * (1 - lesson.own_share) / lesson.own_share)
         if not count:
             return own

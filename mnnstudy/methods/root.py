@@ -1,5 +1,6 @@
 """The root stage: a flat network with the centre loss. It is also all of the method `flat`."""
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -61,6 +62,12 @@ class RootTask(FlatTask):
     def __init__(self, spec: RootSpec, context: Context, *purpose: str) -> None:
         super().__init__(spec, context, *purpose)
         self.spec = spec
+        self.images = torch.arange(len(self.train))
+        if spec.holds_out:
+            self.images = self.images[~context.is_held_out]
+
+    def order(self, random: torch.Generator) -> Tensor:
+        return self.batched(self.images, random)
 
     def step(self, images: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
         root = RootPass(self.engine, self.network, images)

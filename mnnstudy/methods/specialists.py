@@ -52,14 +52,15 @@ class SpecialiseTask(_SpecialistTask, LessonsTask):
     def __init__(self, spec: FineSpec | ClustersSpec, context: Context) -> None:
         super().__init__(spec, context)
         flat = self.engine.place(context.parent_flat(spec.backbone))
-        labels, seed = self.validation.labels, derive_seed(context.seed, "groups")
+        seed = derive_seed(context.seed, "groups")
         if isinstance(spec, FineSpec):
-            logits_BN = outputs(self.engine, flat, self.validation)
+            held_out = context.held_out()
+            logits_BN, labels = outputs(self.engine, flat, held_out), held_out.labels
             nearest_N = grouping.spectral(grouping.confusion(logits_BN, labels), spec.K, seed)
             affiliation_NK = with_overlap(logits_BN.softmax(dim=1), labels, nearest_N, spec.gamma)
         else:
-            features = F.normalize(outputs(self.engine, _Features(flat), self.validation))
-            means = grouping.class_means(features, labels, len(self.data.classes))
+            features = F.normalize(outputs(self.engine, _Features(flat), self.train))
+            means = grouping.class_means(features, self.train.labels, len(self.data.classes))
             nearest_N = grouping.by_validity(means, spec.max_groups, seed)
             affiliation_NK = F.one_hot(nearest_N)
         network = SpecialistNetwork(flat.cpu(), affiliation_NK, nearest_N, _threshold(spec))

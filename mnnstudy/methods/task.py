@@ -4,6 +4,7 @@ from abc import abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -17,9 +18,11 @@ from mnnstudy.spec.stages import StageSpec
 from mnnstudy.store.records import HierarchyRecord
 from mnnstudy.training.engine import Engine
 from mnnstudy.training.loop import Task
-from mnnstudy.training.seeds import derive_seed
+from mnnstudy.training.seeds import derive_seed, generator
 
 Weights = dict[str, Tensor]
+
+HELD_OUT_SHARE = 0.1
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,24 @@ class Context:
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(derive_seed(self.seed, "weights", *purpose))
             yield
+
+    @cached_property
+    def is_held_out(self) -> Tensor:
+        """Marks a tenth of each class's training images, the same in all stages of a seed.
+
+        A method that chooses groups or splits by its mistakes finds them on these. The validation
+        split ranks the runs, so nothing may be fitted to it.
+        """
+        labels, random = self.splits["train"].labels.cpu(), generator(self.seed, "held out")
+        marks = torch.zeros(len(labels), dtype=torch.bool)
+        for label in range(len(self.data.classes)):
+            own = (labels == label).nonzero()[:, 0]
+            count = min(len(own) - 1, max(1, round(HELD_OUT_SHARE * len(own))))
+            marks[own[torch.randperm(len(own), generator=random)[: max(0, count)]]] = True
+        return marks
+
+    def held_out(self) -> Batches:
+        return self.splits["train"].where(self.is_held_out)
 
     def new_flat(self, backbone: str, *purpose: str | int) -> FlatNetwork:
         with self.initialising(*purpose):

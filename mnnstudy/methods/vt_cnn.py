@@ -19,7 +19,7 @@ class LevelsTask(FlatTask):
 
     def __init__(self, spec: LevelsSpec, context: Context) -> None:
         self.spec = spec
-        engine, held_out = context.engine, context.splits["val"]
+        engine, held_out = context.engine, context.held_out()
         logits = outputs(engine, engine.place(context.parent_flat(spec.backbone)), held_out)
         seed = derive_seed(context.seed, "communities")
         groups = grouping.communities(

@@ -37,7 +37,7 @@ def effects_panel(source: Source) -> Panel | None:
         return None
     full = effects_table(source.view, source.view.objectives[0])
     full = full[full["design"] == "sensitivity"]
-    ids = {role.label: role.trial for role in source.view.roles}
+    ids = {role.label: role.trial for role, _ in effects(source.view, source.view.objectives[0])}
     trials = trials_by_id(source.view)
     table = Table(
         readable(full, "effects"),
@@ -56,20 +56,21 @@ def _forest(source: Source, design: Design, metric: str) -> list[Figure]:
     ]
     if not found:
         return []
-    base = view.by_seed(view.base or "", metric)
+    others = [view.by_seed(role.reference or "", metric) for role, _ in found]
     paired = [
-        [run for run in view.measured(role.trial, metric) if run.seed in base] for role, _ in found
+        [run for run in view.measured(role.trial, metric) if run.seed in other]
+        for (role, _), other in zip(found, others, strict=True)
     ]
     seeds = [(row, run) for row, runs in enumerate(paired) for run in runs]
     dots = {
-        "x": [factor * (run.metrics[metric] - base[run.seed]) for _, run in seeds],
+        "x": [factor * (run.metrics[metric] - others[row][run.seed]) for row, run in seeds],
         "y": [row + 0.22 for row, _ in seeds],
         "mode": "markers",
         "marker": {"color": GREY, "size": 5, "opacity": 0.7},
     } | source.points([[run] for _, run in seeds], metric)
     sizes = [effect.difference for _, effect in found]
     notes = (
-        f"against base: {number(metric, size.mean, size.half_width, signed=True)}, {effect.verdict}"
+        f"difference: {number(metric, size.mean, size.half_width, signed=True)}, {effect.verdict}"
         for size, (_, effect) in zip(sizes, found, strict=True)
     )
     means = {

@@ -5,7 +5,7 @@ from typing import Any
 
 from mnnstudy.analysis.details import Curves
 from mnnstudy.analysis.hierarchy import collapse
-from mnnstudy.analysis.trials import best_trials
+from mnnstudy.analysis.ranking import best_trials
 from mnnstudy.plots.panel import Panel, Source
 from mnnstudy.spec.metrics import CURVES
 from mnnstudy.store.records import RunRecord

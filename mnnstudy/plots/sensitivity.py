@@ -18,8 +18,8 @@ _BAND = "rgba(0, 114, 178, 0.14)"
 def sensitivity_panel(source: Source) -> Panel | None:
     caption = (
         "One setting at a time, the others at base, all on one scale. Grey dots are seeds, the line"
-        " is their mean, and the orange diamond is the base. The band is the 95% interval; with"
-        " few seeds it runs off the chart."
+        " is their mean, and the orange diamond is the base's value. The band is the 95%"
+        " interval; with few seeds it runs off the chart."
     )
     figures = by_metric(source, partial(curve_figures, source, "sensitivity"))
     return Panel("Sensitivity", caption, figures=figures) if figures else None

@@ -9,13 +9,15 @@ from mnnstudy.errors import SettingError, UserError
 from mnnstudy.spec.datasets import DataInfo
 from mnnstudy.spec.document import Key, read_text
 from mnnstudy.spec.recipes import Recipes
-from mnnstudy.spec.settings import Settings, describe_changes
+from mnnstudy.spec.settings import SETTINGS, Settings, Value, describe_changes
 from mnnstudy.spec.space import extremes
 from mnnstudy.spec.study import MAX_RUNS, StudySpec
 from mnnstudy.spec.trial import Trial, resolve
 from mnnstudy.store.records import Design, Role
 
 Point = tuple[Design, str, Settings]  # the design, a label, and the changes from the base
+
+_CANCELLED_BY_OVERLAP = {"gamma", "temperature"}
 
 
 class Designs:
@@ -30,18 +32,23 @@ class Designs:
     ) -> None:
         self.spec = spec
         self._describe = describe
-        self._recipes = recipes
+        self.recipes = recipes
         self._text_of = text_of
         self._space = spec.search.space if spec.search else {}
         self._refuse_too_many()
-        self._base = self._base_settings()
+        self._refuse_cancelled_gamma()
+        self._base = spec.base
         self.trials: dict[str, Trial] = {}
         self.roles: list[Role] = []
         read: dict[Design, set[str]] = {}
         for design, label, changes in self._points():
             trial = self.trial(changes)
             self.trials.setdefault(trial.id, trial)
-            self.roles.append(Role(design=design, label=label, changes=changes, trial=trial.id))
+            role = Role(design=design, label=label, changes=changes, trial=trial.id)
+            if design == "sensitivity" and (reference := self._reference(*changes)):
+                is_base = reference[1] == self.roles[0].trial
+                role = role if is_base else role.model_copy(update={"reference": reference[1]})
+            self.roles.append(role)
             read.setdefault(design, set()).update(changes.keys() & trial.settings.keys())
             if design == "arms" and changes and not changes.keys() & trial.settings.keys():
                 raise _unread(next(iter(changes)))
@@ -55,23 +62,36 @@ class Designs:
 
     def trial(self, changes: Settings) -> Trial:
         given = self._base | changes
+        if changes.keys() & _CANCELLED_BY_OVERLAP:  # a recipe's would undo the change
+            given = {"overlap": None} | given
+        if changes.get("overlap") and "temperature" not in changes:  # the overlap fits it
+            given.pop("temperature", None)
         try:
-            return resolve(given, self._describe, self._recipes, self._text_of)
+            return resolve(given, self._describe, self.recipes, self._text_of)
         except SettingError as error:
             keys = [key for key in (*changes, *self._base) if key == error.name]
             place = keys[0].origin.place if keys and isinstance(keys[0], Key) else self.spec.path
             raise UserError(f"{place}: {error}") from None
 
-    def _base_settings(self) -> Settings:
-        """The base, without a recipe's overlap if that would cancel what the study varies."""
+    def _refuse_cancelled_gamma(self) -> None:
         spec = self.spec
         for together in (*([key] for key in spec.sensitivity), spec.grid, self._space):
             gamma = next((key for key in together if key == "gamma"), None)
             if gamma and (spec.base.get("overlap") or "overlap" in together):
                 raise gamma.error("overlap would cancel its effect. Vary gamma or set overlap.")
-        in_arms = (name for changes in spec.arms.values() for name in changes)
-        varied = {*spec.sensitivity, *spec.grid, *self._space, *in_arms}
-        return {"overlap": None} | spec.base if varied & {"gamma", "temperature"} else spec.base
+
+    def _reference(self, name: str) -> tuple[Value, str] | None:
+        """The value and the trial that a sweep is compared with: its point at the base's value.
+
+        That is the base itself, unless the base has its recipe's overlap and the sweep has none.
+        """
+        base = self.trial({})
+        if name in _CANCELLED_BY_OVERLAP and base.settings.get("overlap"):
+            value = base.settings.get(name, SETTINGS[name].default)
+            return value, self.trial({name: value}).id
+        if name in base.settings and self.trial({name: base.settings[name]}).id == base.id:
+            return base.settings[name], base.id
+        return None
 
     def _points(self) -> Iterator[Point]:
         spec = self.spec
@@ -83,11 +103,8 @@ class Designs:
             if name != "base":
                 yield "arms", str(name), changes
         for key, values in spec.sensitivity.items():
-            base = self.trial({})
-            # The base lies on every curve whose setting has one value there.
-            at_base: Settings = {key: base.settings.get(key)}
-            on_curve = key in base.settings and self.trial(at_base).id == base.id
-            for value in dict.fromkeys((*values, at_base[key]) if on_curve else values):
+            reference = self._reference(key)
+            for value in dict.fromkeys((*values, reference[0]) if reference else values):
                 yield "sensitivity", describe_changes({key: value}), {key: value}
         for values in product(*spec.grid.values()) if spec.grid else ():
             point: Settings = dict(zip(spec.grid, values, strict=True))

@@ -1,16 +1,21 @@
 """A search's Optuna study, driven by ask and tell."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import optuna
-from optuna.storages import BaseStorage
+from optuna.distributions import CategoricalDistribution
+from optuna.storages import BaseStorage, get_storage
 from optuna.trial import FrozenTrial, TrialState
 
+from mnnstudy.search.history import RestatedHistory
 from mnnstudy.search.sampling import distributions, sampler_for
+from mnnstudy.search.studies import open_study
 from mnnstudy.spec.metrics import METRICS
 from mnnstudy.spec.settings import Settings
 from mnnstudy.spec.space import SearchSpec
+from mnnstudy.store.records import RunRecord, StudyRecord
 
 
 @dataclass(frozen=True)
@@ -25,20 +30,42 @@ class Proposal:
 class Journal:
     """Only the holder of the study's claim may open one."""
 
-    def __init__(
-        self, storage: BaseStorage, name: str, search: SearchSpec, objectives: Sequence[str]
-    ) -> None:
-        optuna.logging.set_verbosity(optuna.logging.ERROR)
+    def __init__(self, storage: BaseStorage, manifest: StudyRecord, search: SearchSpec) -> None:
         self._search = search
-        self._metrics = [METRICS[objective] for objective in objectives]
-        self._storage = storage
-        self._study = optuna.create_study(
-            storage=self._storage,
-            study_name=name,
-            directions=["maximize" if metric.sign > 0 else "minimize" for metric in self._metrics],
-            load_if_exists=True,
-        )
-        self._study_id = self._storage.get_study_id_from_name(name)
+        self._roles = {role.number: role for role in manifest.roles if role.number is not None}
+        self._metrics = [METRICS[objective] for objective in manifest.objectives]
+        self._storage = get_storage(storage)
+        self._study = open_study(self._storage, manifest)
+        self._study_id = self._storage.get_study_id_from_name(self._study.study_name)
+        self._asking = self._study
+        if search.sampler != "tpe":
+            history: Any = RestatedHistory(self._storage, distributions(search))
+            self._asking = optuna.load_study(study_name=self._study.study_name, storage=history)
+
+    def rebuild(self, runs: Collection[RunRecord], slots: int) -> None:
+        """Put back the proposals that the study knows and Optuna has lost, under their numbers.
+
+        They come back open, and end as their runs did.
+        """
+        trials, space = self._study.get_trials(deepcopy=False), distributions(self._search)
+        lost = range(len(trials), max(self._roles, default=-1) + 1)
+        for number in lost:
+            self._storage.create_new_trial(self._study_id)
+            if number not in self._roles:
+                self.tell(number, "failed", reason="its record was lost")
+        for trial in self._study.get_trials(deepcopy=False):
+            role = self._roles.get(trial.number)
+            if role and not trial.state.is_finished() and "trial" not in trial.user_attrs:
+                for name, value in role.changes.items():
+                    kind = space.get(name, CategoricalDistribution([value]))
+                    place = kind.to_internal_repr(value)
+                    self._storage.set_trial_param(self._id(trial.number), name, place, kind)
+                self._storage.set_trial_state_values(self._id(trial.number), TrialState.RUNNING)
+                self.accept(trial.number, role.trial)
+        if lost:
+            own = {role.trial for role in self._roles.values()}
+            hours = sum(run.metrics.get("seconds", 0) for run in runs if run.trial in own) / 3600
+            self.record_spent({"hours": hours / slots, "gpu_hours": hours})
 
     def proposals(self) -> list[Proposal]:
         trials = self._study.get_trials(deepcopy=False)
@@ -47,10 +74,10 @@ class Journal:
     def ask(self, changes: Settings | None = None) -> Proposal:
         """The sampler's next point, or else the given one."""
         number = len(self._study.get_trials(deepcopy=False))
-        self._study.sampler = sampler_for(self._search, number)
+        self._asking.sampler = sampler_for(self._search, number)
         if changes is not None:
             self._study.enqueue_trial(changes)
-        trial = self._study.ask(distributions(self._search))
+        trial = self._asking.ask(distributions(self._search))
         return Proposal(trial.number, trial.params, None, "running", {})
 
     def accept(self, number: int, trial: str) -> None:

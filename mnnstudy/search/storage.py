@@ -1,8 +1,10 @@
 """Where Optuna keeps a search: the database at MNNSTUDY_OPTUNA_URL, or else the store."""
 
+import json
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from itertools import takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +17,10 @@ if TYPE_CHECKING:
     from optuna.storages import BaseStorage
 
 DATABASE_VARIABLE = "MNNSTUDY_OPTUNA_URL"
+
+
+def has_database() -> bool:
+    return bool(os.environ.get(DATABASE_VARIABLE))
 
 
 def open_storage(folder: StudyFolder) -> "BaseStorage":
@@ -39,7 +45,7 @@ def require_database() -> None:
 
 @contextmanager
 def database_errors() -> Iterator[None]:
-    if not os.environ.get(DATABASE_VARIABLE):
+    if not has_database():
         yield
         return
     from optuna.exceptions import StorageInternalError
@@ -77,8 +83,15 @@ def _journal(kept: Path | BucketPath, file: Path) -> "BaseStorage":
     if isinstance(kept, BucketPath):
         file.write_bytes(kept.read_bytes() if kept.exists() else b"")
     # A driver that died while writing leaves Optuna's lock, and half a line that breaks it.
+    # What follows a damaged line is rebuilt from the study's records.
     Path(f"{file}.lock").unlink(missing_ok=True)
     if file.exists():
         with file.open("r+b") as opened:
-            opened.truncate(opened.read().rfind(b"\n") + 1)
+            opened.truncate(sum(map(len, takewhile(_is_whole, opened.readlines()))))
     return JournalStorage(Backend(str(file)))
+
+
+def _is_whole(line: bytes) -> bool:
+    with suppress(ValueError):
+        return line.endswith(b"\n") and isinstance(json.loads(line), dict)
+    return False

@@ -44,11 +44,11 @@ def _hd_cnn(read: Read) -> Steps:
     backbone, shape = read("backbone"), (read("K"), read("gamma"))
     if not read("joint.epochs"):
         return [
-            _root(read),
+            _root(read, holds_out=True),
             stages.FineSpec(backbone, _fit(read, "branches"), *shape, read("beta")),
         ]
     return [
-        _root(read),
+        _root(read, holds_out=True),
         stages.FineSpec(backbone, _fit(read, "branches"), *shape, beta=None),
         stages.TuneSpec(backbone, _fit(read, "joint"), *shape, read("beta"), read("consistency")),
     ]
@@ -79,7 +79,10 @@ def _hcvi(read: Read) -> Steps:
 
 def _vt_cnn(read: Read) -> Steps:
     own = (read("top_classes"), read("coarse_weight"))
-    return [_root(read), stages.LevelsSpec(read("backbone"), _fit(read, "root"), *own)]
+    return [
+        _root(read, holds_out=True),
+        stages.LevelsSpec(read("backbone"), _fit(read, "root"), *own),
+    ]
 
 
 def _smnn(read: Read) -> Steps:
@@ -117,9 +120,9 @@ METHODS = {
 }
 
 
-def _root(read: Read) -> stages.RootSpec:
+def _root(read: Read, holds_out: bool = False) -> stages.RootSpec:
     center_weight = read("lambda") if read("center_loss") else 0.0
-    return stages.RootSpec(read("backbone"), _fit(read, "root"), center_weight)
+    return stages.RootSpec(read("backbone"), _fit(read, "root"), center_weight, holds_out)
 
 
 def _joint(read: Read) -> stages.JointSpec:

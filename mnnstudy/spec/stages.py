@@ -48,6 +48,7 @@ class StageSpec:
 class RootSpec(StageSpec):
     kind = "root"
     center_weight: float
+    holds_out: bool = False  # a part of the training split, for a later stage to find confusions on
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Being the only one at work on something, in a way that ends with the process that does it."""
 
+import fcntl
 import logging
 import random
 import threading
@@ -34,10 +35,11 @@ def is_claimed(path: Path | BucketPath) -> bool:
     if isinstance(path, BucketPath):
         return any(map(_is_live, path.walk()))
     try:
-        with FileLock(path, timeout=0):
-            return False
-    except (Timeout, FileNotFoundError) as error:
-        return isinstance(error, Timeout)
+        with path.open("rb") as file:  # which a store that is read-only allows
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except (BlockingIOError, FileNotFoundError) as error:
+        return isinstance(error, BlockingIOError)
+    return False
 
 
 @contextmanager

@@ -4,8 +4,9 @@ import errno
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from stat import S_IMODE
 from tempfile import TemporaryDirectory
 from uuid import uuid4
 
@@ -47,8 +48,10 @@ def new_file(path: Location) -> Iterator[Path]:
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = _draft_of(path)
     try:
+        draft.touch()
+        mode = draft.stat().st_mode
         yield draft
-        _flush(draft)
+        _settle(draft, mode)
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
@@ -60,9 +63,10 @@ def new_folder(path: Path) -> Iterator[Path]:
     draft = _draft_of(path)
     draft.mkdir(parents=True)
     try:
+        mode = draft.stat().st_mode
         yield draft
-        for file in filter(Path.is_file, draft.rglob("*")):
-            _flush(file)
+        for each in draft.rglob("*"):
+            _settle(each, mode if each.is_dir() else mode & 0o666)
         try:
             draft.rename(path)
         except OSError:
@@ -78,19 +82,30 @@ def files_under(folder: Location) -> list[Location]:
     return [path for path in folder.rglob("*") if path.is_file()]
 
 
-def remove(folder: Location) -> None:
-    """With all that is in it, if it is there."""
-    if isinstance(folder, BucketPath):
-        for file in folder.walk():
+def remove(path: Location) -> None:
+    """A file, or a folder with all that is in it, if it is there."""
+    if isinstance(path, BucketPath):
+        for file in path.walk() or [path]:
             file.unlink()
-    elif folder.exists():
-        shutil.rmtree(folder)
+    elif path.is_dir():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def is_writable(path: Path) -> bool:
+    return os.access(next(filter(Path.exists, (path, *path.parents))), os.W_OK)
 
 
 def _draft_of(path: Path) -> Path:
     return path.with_name(DRAFTS.replace("*", uuid4().hex))
 
 
-def _flush(path: Path) -> None:
-    with path.open("rb") as file:
-        os.fsync(file.fileno())
+def _settle(path: Path, mode: int) -> None:
+    """Flush it, and give it the mode that the umask does. safetensors keeps its files private."""
+    if S_IMODE(path.stat().st_mode) != S_IMODE(mode):
+        with suppress(PermissionError):  # a file system without modes
+            path.chmod(S_IMODE(mode))
+    if path.is_file():
+        with path.open("rb") as file:
+            os.fsync(file.fileno())

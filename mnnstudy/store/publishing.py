@@ -8,8 +8,8 @@ from tempfile import TemporaryDirectory
 from uuid import uuid4
 
 from mnnstudy.store.bucket import BucketPath
-from mnnstudy.store.files import Location, new_folder
-from mnnstudy.store.reading import read_record
+from mnnstudy.store.files import Location, new_folder, remove
+from mnnstudy.store.reading import read_header, read_record
 from mnnstudy.store.records import HierarchyRecord, StageRecord
 
 MANIFEST = "manifest.json"
@@ -32,6 +32,19 @@ class Published:
     def weights(self) -> Location:
         return self.folder / WEIGHTS
 
+    def has_whole(self, *names: str) -> bool:
+        """Whether those of these files that the stage had are still here, and not cut short."""
+        if not self.record.sizes:
+            return all(name == HIERARCHY or read_header(self.folder / name) for name in names)
+        try:
+            return all(
+                (self.folder / name).stat().st_size == size
+                for name, size in self.record.sizes.items()
+                if name in names
+            )
+        except FileNotFoundError:
+            return False
+
     def hierarchy(self) -> HierarchyRecord | None:
         return read_record(HierarchyRecord, self.folder / HIERARCHY)
 
@@ -49,11 +62,22 @@ def publishing(record: StageRecord, folder: Location) -> Iterator[Path]:
     if isinstance(folder, Path):
         with new_folder(folder) as draft:
             yield draft
-            (draft / MANIFEST).write_text(record.model_dump_json(), encoding="utf-8")
+            text = _with_sizes(record, draft).model_dump_json()
+            (draft / MANIFEST).write_text(text, encoding="utf-8")
     else:
         with TemporaryDirectory() as scratch:
             yield Path(scratch)
-            _upload(record, list(Path(scratch).iterdir()), folder)
+            _upload(_with_sizes(record, Path(scratch)), list(Path(scratch).iterdir()), folder)
+
+
+def withdraw(folder: Location) -> None:
+    """Make way for another writer. In a bucket, one may be uploading to a subfolder already."""
+    remove(folder if isinstance(folder, Path) else folder / MANIFEST)
+
+
+def _with_sizes(record: StageRecord, draft: Path) -> StageRecord:
+    sizes = {file.name: file.stat().st_size for file in draft.iterdir()}
+    return record.model_copy(update={"sizes": sizes})
 
 
 def _upload(record: StageRecord, files: list[Path], folder: BucketPath) -> None:

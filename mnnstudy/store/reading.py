@@ -1,14 +1,13 @@
-"""Records read from a folder or a bucket."""
+"""Records and safetensors headers, read from a folder or a bucket."""
 
 import json
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import TypeVar
+from pathlib import Path
+from typing import Any, TypeVar
 
 from pydantic import ValidationError
-from safetensors import safe_open
 
-from mnnstudy.errors import UserError
 from mnnstudy.store.bucket import REQUESTS_AT_ONCE, BucketPath
 from mnnstudy.store.files import Location
 from mnnstudy.store.records import Record
@@ -16,27 +15,38 @@ from mnnstudy.store.records import Record
 R = TypeVar("R", bound=Record)
 
 
-def read_metadata(path: Location) -> dict[str, str]:
-    """Of a safetensors file, which begins with its header's length and then the header."""
-    if isinstance(path, BucketPath):
-        header = path.read_range(8, int.from_bytes(path.read_range(0, 8), "little"))
-        return dict(
-            json.JSONDecoder().raw_decode(header.decode(errors="replace"))[0]["__metadata__"]
-        )
-    with safe_open(path, "numpy") as file:
-        return dict(file.metadata())
+def read_header(path: Location) -> dict[str, Any] | None:
+    """Of a safetensors file: its length, the header, the tensors. None unless all are there."""
+    try:
+        if (size := path.stat().st_size) <= 8:
+            return None
+        length = int.from_bytes(_read_range(path, 0, 8), "little")
+        header = json.loads(_read_range(path, 8, length)) if 0 < length <= size - 8 else None
+    except (FileNotFoundError, ValueError):
+        return None
+    if not isinstance(header, dict):
+        return None
+    ends = [each["data_offsets"][1] for name, each in header.items() if name != "__metadata__"]
+    return header if size == 8 + length + max(ends, default=0) else None
 
 
-def read_records(kind: type[R], paths: list[Location]) -> list[R]:
+def read_records(kind: type[R], paths: list[Location]) -> list[R | None]:
     with ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
         each = pool.map if paths and isinstance(paths[0], BucketPath) else map
-        return [record for record in each(partial(read_record, kind), paths) if record]
+        return list(each(partial(read_record, kind), paths))
 
 
 def read_record(kind: type[R], path: Location) -> R | None:
+    """None if the file is missing or damaged."""
     try:
         return kind.model_validate_json(path.read_bytes())
-    except FileNotFoundError:
+    except (FileNotFoundError, ValidationError):
         return None
-    except ValidationError:
-        raise UserError(f"{path} is damaged. Restore it from a backup.") from None
+
+
+def _read_range(path: Location, start: int, size: int) -> bytes:
+    if not isinstance(path, Path):
+        return path.read_range(start, size)
+    with path.open("rb") as file:
+        file.seek(start)
+        return file.read(size)

@@ -1,8 +1,9 @@
 """The JSON records of the store. A change here is a change of its format."""
 
+import re
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, model_validator
 
 from mnnstudy.spec.recipes import Recipes
 from mnnstudy.spec.settings import Settings
@@ -34,6 +35,7 @@ class StageRecord(Record):
     hardware: str
     node: str = ""  # the name of the machine that finished it
     files: str = ""  # the subfolder that holds its files, if they are not beside the manifest
+    sizes: dict[str, int] = {}  # of its files, by name; format 1 has none
 
 
 def unnamed_superclasses(count: int) -> list[str]:
@@ -107,6 +109,16 @@ class Role(Record):
     label: str  # "K=5", an arm's name, "search 3"
     changes: Settings  # from the base
     trial: str
+    reference: str | None = None  # the trial that it is compared with, if that is not the base
+    number: int | None = None  # of the search's proposal
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_format_1(cls, fields: dict[str, Any]) -> dict[str, Any]:
+        if fields["design"] == "search" and "number" not in fields:
+            found = re.match(r"search (\d+)", fields["label"])
+            return fields | {"number": found and int(found[1])}
+        return fields
 
 
 class StudyRecord(Record):
@@ -116,11 +128,19 @@ class StudyRecord(Record):
     seeds: list[int]
     roles: list[Role]
     space: dict[str, str]  # for each setting ever searched: its choices, or its kind of range
+    base: Settings = {}  # as last run, with the paths that its files had then
+    store: str = ""  # where the store was then
     # The rest is pinned when the study is created.
+    id: str = ""  # tells it from others of its name in MLflow and Optuna; format 1 has none
     objectives: list[str]
     recipes: Recipes
     precision: str
     capacity_dispatch: bool = False
+
+    @property
+    def outside_names(self) -> tuple[str, str]:
+        """In MLflow and Optuna: its name, and the one that it gets if another study has that."""
+        return self.name, f"{self.name}-{self.id[:6]}"
 
     @property
     def numerics(self) -> Numerics:

@@ -11,16 +11,23 @@ from tempfile import TemporaryDirectory
 from typing import Self
 
 from filelock import FileLock
-from safetensors import SafetensorError
 
-from mnnstudy.errors import UserError
+from mnnstudy.errors import DamagedError, UserError
 from mnnstudy.spec.datasets import DATA_INFO, DATA_LOCK
 from mnnstudy.spec.digest import digest
 from mnnstudy.store.bucket import BucketPath
-from mnnstudy.store.files import Location, remove, write_text
+from mnnstudy.store.files import Location, write_text
 from mnnstudy.store.places import cache_folder, root_of
-from mnnstudy.store.publishing import MANIFEST, Published, publishing
-from mnnstudy.store.reading import read_metadata, read_record, read_records
+from mnnstudy.store.publishing import (
+    HIERARCHY,
+    MANIFEST,
+    PREDICTIONS,
+    WEIGHTS,
+    Published,
+    publishing,
+    withdraw,
+)
+from mnnstudy.store.reading import read_header, read_record, read_records
 from mnnstudy.store.records import CheckpointRecord, HierarchyRecord, StageRecord
 from mnnstudy.store.study_folder import STUDY_MANIFEST, StudyFolder
 
@@ -48,7 +55,13 @@ class Store:
 
     def _format(self) -> int:
         """0 if the store does not exist yet."""
-        return int(json.loads(self._marker.read_bytes())["format"]) if self._marker.exists() else 0
+        try:
+            return int(json.loads(self._marker.read_bytes())["format"])
+        except FileNotFoundError:
+            return 0
+        except (ValueError, LookupError, TypeError):
+            remedy = "If this is a store that no newer mnnstudy has written, delete that file."
+            raise DamagedError.of(self._marker, remedy) from None
 
     def create(self) -> None:
         """Call it before writing. An older format is raised, so that older versions keep out."""
@@ -96,12 +109,14 @@ class Store:
     def fetch_data(self, fingerprint: str) -> None:
         """From the bucket to this machine, once, however many runs here ask at the same time."""
         folder, source = self.data / fingerprint, self.root / "data" / fingerprint
-        if isinstance(source, BucketPath) and not (folder / DATA_INFO).exists():
-            with FileLock(self.data / DATA_LOCK):
-                if not (folder / DATA_INFO).exists() and self.holds_data(fingerprint):
+        if not isinstance(source, BucketPath):
+            return
+        with FileLock(self.data / DATA_LOCK):
+            for file in sorted(source.walk(), key=lambda file: file.name == DATA_INFO):
+                copy = folder / file.name
+                if not copy.exists() or copy.stat().st_size != file.stat().st_size:
                     folder.mkdir(exist_ok=True)
-                    for file in (*source.glob("*.npy"), source / DATA_INFO):
-                        file.download(folder / file.name)
+                    file.download(copy)
 
     @property
     def mlflow(self) -> Path:
@@ -122,14 +137,17 @@ class Store:
         return read_record(StageRecord, self.stage_folder(key) / MANIFEST)
 
     def published(self, key: str) -> Published | None:
-        """The stage as it was first trained, which is what results go by."""
-        return Published.at(self.stage_folder(key))
+        """The stage's first training whose predictions and hierarchy are here."""
+        return self._first_with(key, PREDICTIONS, HIERARCHY)
 
     def trained(self, key: str) -> Published | None:
-        """The training whose weights are here, the first or a later one; or one that diverged."""
+        """Its first training that is here whole, with its weights, or that diverged."""
+        return self._first_with(key, WEIGHTS, PREDICTIONS, HIERARCHY)
+
+    def _first_with(self, key: str, *names: str) -> Published | None:
         for folder in (self.stage_folder(key), self.stage_folder(key) / RETRAINED):
             found = Published.at(folder)
-            if not found or found.record.state == "diverged" or found.weights.exists():
+            if not found or found.record.state == "diverged" or found.has_whole(*names):
                 return found
         return None
 
@@ -142,12 +160,13 @@ class Store:
         folder = self.stage_folder(record.key)
         if self.stage(record.key):
             folder /= RETRAINED
+        is_taken = (folder / MANIFEST if isinstance(folder, BucketPath) else folder).exists()
         if self.trained(record.key):
             with TemporaryDirectory() as unwanted:
                 yield Path(unwanted)
         else:
-            if folder.name == RETRAINED:
-                remove(folder)
+            if is_taken:  # by something damaged, or whose weights were freed
+                withdraw(folder)
             with publishing(record, folder) as draft:
                 yield draft
         self.checkpoint(record.key).unlink(missing_ok=True)
@@ -155,7 +174,7 @@ class Store:
     def recent_stages(self, count: int) -> list[StageRecord]:
         paths: list[Location] = list(self.root.glob(f"stages/[!.]*/{MANIFEST}"))
         paths.sort(key=lambda path: path.stat().st_mtime)
-        return read_records(StageRecord, paths[-count:])
+        return list(filter(None, read_records(StageRecord, paths[-count:])))
 
     def weights(self, key: str) -> Location:
         if found := self.trained(key):
@@ -170,11 +189,9 @@ class Store:
 
     def checkpoint_record(self, key: str) -> CheckpointRecord | None:
         """None if the stage has no checkpoint, or one that was cut short."""
-        try:
-            metadata = read_metadata(self.checkpoint(key))
-        except (FileNotFoundError, SafetensorError, json.JSONDecodeError):
-            return None
-        return CheckpointRecord.model_validate_json(metadata[CHECKPOINT_RECORD])
+        header = read_header(self.checkpoint(key))
+        text = header and header["__metadata__"][CHECKPOINT_RECORD]
+        return CheckpointRecord.model_validate_json(text) if text else None
 
     def hierarchy(self, key: str) -> HierarchyRecord | None:
         return found.hierarchy() if (found := self.published(key)) else None
@@ -183,4 +200,7 @@ class Store:
         return StudyFolder(self.root / "studies" / name, self.local / "studies" / name)
 
     def study_names(self) -> list[str]:
-        return sorted(path.parent.name for path in self.root.glob(f"studies/*/{STUDY_MANIFEST}"))
+        """Also of those that have runs and have lost their manifest."""
+        names = {path.parent.name for path in self.root.glob(f"studies/*/{STUDY_MANIFEST}")}
+        runs = self.root.glob("studies/*/runs/*.json")
+        return sorted(names | {path.parent.parent.name for path in runs})

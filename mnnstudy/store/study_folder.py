@@ -5,9 +5,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from mnnstudy.errors import UserError
+from mnnstudy.errors import DamagedError, UserError
+from mnnstudy.spec.digest import digest
 from mnnstudy.store.claims import Confirm, TakenError, claim, is_claimed
-from mnnstudy.store.files import Location, write_text
+from mnnstudy.store.files import Location, files_under, remove, write_text
 from mnnstudy.store.reading import read_record, read_records
 from mnnstudy.store.records import RunRecord, StudyRecord
 
@@ -49,14 +50,36 @@ class StudyFolder:
         return self.path / f"submitted-{ticket}.json"
 
     def manifest(self) -> StudyRecord | None:
-        return read_record(StudyRecord, self.path / STUDY_MANIFEST)
+        """None if there is no such study."""
+        name, path = self.path.name, self.path / STUDY_MANIFEST
+        found = read_record(StudyRecord, path)
+        if found is None and (path.exists() or self._run_paths()):
+            raise DamagedError.of(
+                path,
+                "Restore it, or run the study's file as it last was. If that is refused too, run it"
+                " under a new name, which reuses its stages, and then `mnnstudy rm` this one.",
+            )
+        if found and found.name != name:  # a copy made by hand is another study
+            identity = found.id and digest(found.id, name)
+            return found.model_copy(update={"name": name, "id": identity})
+        return found
 
     def save_manifest(self, study: StudyRecord) -> None:
         write_text(self.path / STUDY_MANIFEST, study.model_dump_json(indent=1))
 
     def runs(self) -> list[RunRecord]:
-        paths: list[Location] = list(self.path.glob("runs/*.json"))
-        return read_records(RunRecord, sorted(paths, key=str))
+        runs, damaged = self.readable_runs()
+        if damaged:
+            raise DamagedError.of(damaged[0], "Run the study again, which rebuilds it.")
+        return runs
+
+    def readable_runs(self) -> tuple[list[RunRecord], list[Location]]:
+        """With the files of those that are not."""
+        paths = self._run_paths()
+        found = read_records(RunRecord, paths)
+        unread = [path for path, run in zip(paths, found, strict=True) if run is None]
+        # A driver may have deleted one since they were listed.
+        return list(filter(None, found)), [path for path in unread if path.exists()]
 
     def save_run(self, run: RunRecord) -> None:
         write_text(self._run_path(run), run.model_dump_json(indent=1))
@@ -84,6 +107,25 @@ class StudyFolder:
     def _claim(self) -> Location:
         # A file that format 1 left in a bucket would keep some servers from making such a folder.
         return self.path / ("claim.lock" if isinstance(self.path, Path) else "claims")
+
+    def move_to(self, other: "StudyFolder") -> None:
+        """For the holder of the claim. What the other folder held is lost."""
+        remove(other.path)
+        if isinstance(self.path, Path) and isinstance(other.path, Path):
+            self.path.rename(other.path)
+            return
+        files = [file for file in files_under(self.path) if file.parent != self._claim]
+        for file in files:
+            (other.path / str(file).removeprefix(f"{self.path}/")).write_bytes(file.read_bytes())
+        self.remove()
+
+    def remove(self) -> None:
+        remove(self.path)
+        remove(self.local)
+
+    def _run_paths(self) -> list[Location]:
+        paths: list[Location] = list(self.path.glob("runs/[!.]*.json"))
+        return sorted(paths, key=str)
 
     def _run_path(self, run: RunRecord) -> Location:
         return self.path / "runs" / f"{run.id}.json"

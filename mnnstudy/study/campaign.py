@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from statistics import fmean
 
-from mnnstudy.analysis.trials import leaders
+from mnnstudy.analysis.ranking import leaders
 from mnnstudy.errors import UserError
 from mnnstudy.search.journal import Journal, Proposal
 from mnnstudy.search.pruning import Judge, steps_reached
@@ -42,19 +42,21 @@ class Campaign:
         slots: int,
     ) -> None:
         self._search = search
+        self._definition = definition
         self._spec = spec = definition.spec
         self._designs = definition.designs
         self._store = definition.store
         self._ledger = ledger
         self._schedule = schedule
         self.slots = slots
-        self._journal = Journal(open_storage(definition.folder), spec.name, search, spec.objectives)
+        self._journal = Journal(open_storage(definition.folder), ledger.manifest, search)
         self._judge = Judge(search.pruner, spec.objectives[0]) if search.pruner != "none" else None
         self._open: list[_OpenProposal] = []
         self._tried: set[str] = set()
         self._stale = 0
         self._is_exhausted = False
-        self._is_confirmed = False
+        self._confirming: set[str] = set()
+        self._journal.rebuild(ledger.runs.values(), slots)
         self._spent = self._journal.spent()
         self._clock: float | None = None  # when the hours were last counted; None between searches
         self._resume()
@@ -68,14 +70,20 @@ class Campaign:
             self._ask()
             self.review()
             return True
-        if self._is_confirmed or self._schedule.open:
+        if self._schedule.open:
             return False
-        self._is_confirmed = True
-        for leader in leaders(self._ledger.view(), self._search.confirm):
-            role = next(role for role in self._ledger.manifest.roles if role.trial == leader.id)
-            for seed in self._spec.seeds:
-                self._schedule.want(self._designs.trial(role.changes), FRESH_SEEDS + seed)
-        return True
+        # A leader whose confirmation diverges gives its place to the next.
+        new = [
+            leader.id
+            for leader in leaders(self._ledger.view(), self._search.confirm)
+            if leader.id not in self._confirming
+        ]
+        self._confirming.update(new)
+        for leader in new:
+            if trial := self._definition.trial_of(leader, self._ledger.manifest.roles):
+                for seed in self._spec.seeds:
+                    self._schedule.want(trial, FRESH_SEEDS + seed)
+        return bool(new)
 
     def review(self) -> None:
         """Tell Optuna of each proposal whose runs have ended."""
@@ -142,7 +150,13 @@ class Campaign:
         self._tried.add(trial.id)
         label = f"search {proposal.number}: {describe_changes(proposal.changes, digits=3)}"
         self._ledger.add_role(
-            Role(design="search", label=label, changes=proposal.changes, trial=trial.id)
+            Role(
+                design="search",
+                label=label,
+                changes=proposal.changes,
+                trial=trial.id,
+                number=proposal.number,
+            )
         )
 
     def _may_ask(self) -> bool:

@@ -1,14 +1,21 @@
 """A study file checked against its data and against what the store already holds under its name."""
 
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
+from uuid import uuid4
 
-from mnnstudy.errors import UserError
+from mnnstudy.analysis.ranking import best_trials
+from mnnstudy.analysis.view import StudyView
+from mnnstudy.errors import DamagedError, UserError
 from mnnstudy.search.designs import Designs
 from mnnstudy.spec.recipes import Recipes, with_new_methods
 from mnnstudy.spec.space import kind_of
 from mnnstudy.spec.study import StudySpec
+from mnnstudy.spec.trial import Trial
 from mnnstudy.store.records import Role, RunRecord, StudyRecord
-from mnnstudy.store.stage import Numerics
+from mnnstudy.store.stage import Numerics, Stage, stages_of
 from mnnstudy.store.store import Store
 from mnnstudy.store.study_folder import StudyFolder
 from mnnstudy.study.conflicts import conflicts
@@ -23,6 +30,7 @@ class Definition:
     sources: Sources
     stored: StudyRecord | None  # the manifest as the last command left it
     runs: dict[str, RunRecord]
+    damaged: list[str]  # the ids of runs whose records cannot be read
 
     @property
     def folder(self) -> StudyFolder:
@@ -48,11 +56,38 @@ class Definition:
             seeds=list(spec.seeds),
             roles=self.designs.roles + self._earlier_roles(),
             space=(stored.space if stored else {}) | {name: kind_of(space[name]) for name in space},
+            base=spec.base,
+            store=str(self.store.root),
+            id=(stored and stored.id) or self._new_id,
             objectives=list(spec.objectives),
-            recipes=_recipes(stored),
+            recipes=self.designs.recipes,
             precision=numerics.precision,
             capacity_dispatch=numerics.capacity_dispatch,
         )
+
+    def trial_of(self, trial: str, roles: Sequence[Role]) -> Trial | None:
+        """None for one that has left the study file, and whose own files have gone since."""
+        if trial in self.designs.trials:
+            return self.designs.trials[trial]
+        with suppress(UserError, StopIteration):
+            return self.designs.trial(next(role for role in roles if role.trial == trial).changes)
+        return None
+
+    def best_without_weights(
+        self, manifest: StudyRecord, runs: Collection[RunRecord]
+    ) -> Iterator[tuple[RunRecord, Trial, tuple[Stage, ...]]]:
+        """The best trials' runs whose weights are freed or damaged, if this code can train them."""
+        for run in (run for each in best_trials(StudyView.of(manifest, runs)) for run in each.runs):
+            if not self.store.trained(run.stages[-1]) and (
+                trial := self.trial_of(run.trial, manifest.roles)
+            ):
+                stages = stages_of(trial, run.seed, manifest.numerics)
+                if stages[-1].key == run.stages[-1]:
+                    yield run, trial, stages
+
+    @cached_property
+    def _new_id(self) -> str:
+        return uuid4().hex
 
     def _earlier_roles(self) -> list[Role]:
         """The search's roles, and those of trials that began and have left the file since."""
@@ -60,6 +95,7 @@ class Definition:
             run.trial for run in self.runs.values() if run.state != "pending" or run.mlflow_run_id
         }
         labels = {role.label for role in self.designs.roles}
+        begun |= {run.rpartition("-")[0] for run in self.damaged}
         left = begun - self.designs.trials.keys()
         roles = self.stored.roles if self.stored else []
         kept = [role for role in roles if role.design == "search" or role.trial in left]
@@ -69,19 +105,36 @@ class Definition:
         return kept
 
 
-def _recipes(stored: StudyRecord | None) -> Recipes:
-    return with_new_methods(stored.recipes if stored else {})
+def _recipes(stored: StudyRecord | None, runs: Collection[RunRecord]) -> Recipes:
+    recipes = with_new_methods(stored.recipes if stored else {})
+    if stored is None or stored.id:
+        return recipes
+    # In format 1, a study that varied either of these had no recipe's overlap in any trial.
+    varied = {*stored.space, *(name for role in stored.roles for name in role.changes)}
+    own = {role.trial for role in stored.roles if "overlap" in role.changes}
+    has_overlap = any(run.settings.get("overlap") for run in runs if run.trial not in own)
+    if varied & {"gamma", "temperature"} and not has_overlap:
+        for methods in recipes.values():
+            methods["mnn-ch"] = {k: v for k, v in methods["mnn-ch"].items() if k != "overlap"}
+    return recipes
 
 
 def define(spec: StudySpec, store: Store, known: Known | None = None) -> Definition:
     folder, sources = store.study(spec.name), Sources(store, known)
-    stored = folder.manifest()
-    designs = Designs(spec, sources.describe, _recipes(stored), sources.text_of)
-    runs = {run.id: run for run in folder.runs()}
+    (readable, damaged), stored, loss = folder.readable_runs(), None, None
+    try:
+        stored = folder.manifest()
+    except DamagedError as error:
+        loss = error
+    designs = Designs(spec, sources.describe, _recipes(stored, readable), sources.text_of)
+    runs = {run.id: run for run in readable}
+    # The file can stand in for a lost manifest only if it accounts for every run.
+    if loss and not {run.trial for run in readable} <= designs.trials.keys():
+        raise loss
     if stored and (changes := conflicts(stored, runs, designs)):
         raise UserError(
             f"{spec.path}: '{spec.name}' exists, and this would change what its runs mean:\n"
             + "".join(f"  {change}\n" for change in changes)
             + "Put it back, or give the study a new name; that reuses every stage it can."
         )
-    return Definition(spec, designs, store, sources, stored, runs)
+    return Definition(spec, designs, store, sources, stored, runs, [path.stem for path in damaged])

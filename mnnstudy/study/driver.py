@@ -39,7 +39,7 @@ class Driver:
         self._ledger = ledger
         self._allocation = allocation
         self._observer = observer
-        self.schedule = Schedule(definition.store, ledger, observer)
+        self.schedule = Schedule(definition.store, ledger, observer, definition.spec.keep == "all")
         self.stages_trained = 0
         self._slots = allocation.slots
         self._notes: set[str] = set()
@@ -48,6 +48,7 @@ class Driver:
         self._losses: Counter[str] = Counter()
         self._failures: list[tuple[str, str]] = []  # the trial and the reason, for each stage
         self._next_freeing = 0.0
+        self._is_ending = False
 
         spec = definition.spec
         for seed in spec.seeds:
@@ -58,6 +59,9 @@ class Driver:
             self._campaign = Campaign(
                 spec.search, definition, ledger, self.schedule, allocation.slots
             )
+        for trial_id, _, seed_text in (run.rpartition("-") for run in definition.damaged):
+            if lost := definition.trial_of(trial_id, ledger.manifest.roles):
+                self.schedule.want(lost, int(seed_text))
         ledger.drop_unbegun(set(self.schedule.open))
         self._meter = Meter(forecast, self.schedule, self._campaign, observer)
 
@@ -76,6 +80,11 @@ class Driver:
     def has_ready_stage(self) -> bool:
         while not self.schedule.has_ready() and self._campaign and self._campaign.propose():
             pass
+        if self.schedule.is_finished() and not self._is_ending:
+            self._is_ending = True  # an edit can make a trial the best whose weights were freed
+            manifest, runs = self._ledger.manifest, list(self._ledger.runs.values())
+            for lacking in self._definition.best_without_weights(manifest, runs):
+                self.schedule.restore(*lacking)
         return self.schedule.has_ready()
 
     def next_stage(self) -> Stage | None:
@@ -157,7 +166,8 @@ class Driver:
     def _review(self) -> None:
         if self._campaign:
             self._campaign.review()
-        if self._definition.spec.keep == "best" and (now := time.monotonic()) >= self._next_freeing:
+        frees = self._definition.spec.keep == "best" and not self._is_ending
+        if frees and (now := time.monotonic()) >= self._next_freeing:
             free_weights(self._definition.store, self._definition.spec, is_over=False)
             # It reads every run, so in a large store it is held to a tenth of the driver's time.
             self._next_freeing = now + 10 * (time.monotonic() - now)

@@ -18,6 +18,7 @@ from mnnstudy.store.store import Store
 from mnnstudy.study.locate import StudyRef
 from mnnstudy.study.models import find_model
 from mnnstudy.study.observer import Observer
+from mnnstudy.study.outputs import page_path
 
 MAX_IMAGES = 50
 _STEPS = np.linspace(-1, 1, 21).round(2).tolist()
@@ -46,7 +47,7 @@ def explain(
     With `landscape`, or with no image, it draws their loss on `samples` training images.
     """
     observer, opened = observer or Observer(), Store.open(store)
-    files = find_inputs(images) if images else []
+    files, page = find_inputs(images) if images else [], page_path(output)
     wanted: Sequence[str | None] = [runs] if isinstance(runs, str) else runs or [None]
     models = {each.card.name: each for each in (find_model(opened, study, run) for run in wanted)}
     reasonings: dict[str, dict[str, Reasoning]] = {}
@@ -65,7 +66,7 @@ def explain(
         active, cost = sum(model.shares), cost_metrics(*classifier.network.costs(model.shares))
         costs.append({"run": name, "active_branches": active} | cost)
     found = Explanation(
-        page=Path(output).expanduser().resolve(),
+        page=page,
         reasonings=reasonings,
         losses=pd.DataFrame(losses, index=pd.Index(_STEPS if losses else [], name="step")),
         costs=pd.DataFrame(costs),

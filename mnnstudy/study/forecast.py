@@ -8,8 +8,8 @@ from mnnstudy.errors import UserError
 from mnnstudy.spec.study import FRESH_SEEDS
 from mnnstudy.spec.trial import Trial
 from mnnstudy.store.outcome import missing_stages
-from mnnstudy.store.records import run_id
-from mnnstudy.store.stage import Numerics, Stage, stages_of
+from mnnstudy.store.records import StudyRecord, run_id
+from mnnstudy.store.stage import Stage, stages_of
 from mnnstudy.study.definition import Definition
 from mnnstudy.study.work import Work
 
@@ -24,9 +24,11 @@ class ForecastRun:
 
 
 class Forecast:
-    def __init__(self, definition: Definition, numerics: Numerics) -> None:
+    def __init__(self, definition: Definition, manifest: StudyRecord) -> None:
         self._definition = definition
-        self._numerics = numerics
+        self._numerics = manifest.numerics
+        lacking = definition.best_without_weights(manifest, definition.runs.values())
+        self._restored = {run.id for run, *_ in lacking}
         spec, designs = definition.spec, definition.designs
         roles = definition.stored.roles if definition.stored and spec.search else []
         searched = {
@@ -80,9 +82,11 @@ class Forecast:
     def _run(self, trial: Trial, seed: int, is_guess: bool, settled: bool = False) -> ForecastRun:
         stages = stages_of(trial, seed, self._numerics)
         record = self._definition.runs.get(run_id(trial.id, seed))
-        if settled or (record and record.state in ("finished", "diverged")):
+        is_restored = record is not None and record.id in self._restored
+        if settled or (record and record.state in ("finished", "diverged") and not is_restored):
             return ForecastRun(stages, [], is_guess)
-        missing = missing_stages(self._definition.store, stages)
+        with_weights = is_restored or self._definition.spec.keep == "all"
+        missing = missing_stages(self._definition.store, stages, with_weights)
         return ForecastRun(stages, [Work(stage, trial.data) for stage in missing], is_guess)
 
     def _guesses(self, count: int, known: dict[str, Trial]) -> list[Trial]:

@@ -14,6 +14,8 @@ from mnnstudy.tracking.mirror import Mirror
 if TYPE_CHECKING:
     from mnnstudy.tracking.writer import Writer
 
+MLFLOW_PATIENCE = 30  # seconds without a successful write, once nothing else is left to do
+
 
 def _open_writer(store: Store, manifest: StudyRecord) -> "Writer":
     # The dashboard's code too: by the study's end, an upgrade may have changed its files.
@@ -21,6 +23,17 @@ def _open_writer(store: Store, manifest: StudyRecord) -> "Writer":
     from mnnstudy.tracking.writer import Writer
 
     return Writer(store, manifest)
+
+
+def catch_up(store: Store, name: str) -> None:
+    """Write to MLflow what it lacks of a study, unless the study's driver is there to do that."""
+    folder = store.study(name)
+    if not folder.is_claimed():
+        with folder.claim() as confirm_claim:
+            store.create()
+            if manifest := folder.manifest():
+                runs = {run.id: run for run in folder.runs()}
+                Ledger(store, manifest, runs, confirm_claim).mirror.close(MLFLOW_PATIENCE)
 
 
 class Ledger:

@@ -4,18 +4,23 @@ import shlex
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from mnnstudy.analysis.trials import best_trials, summaries
+from mnnstudy.analysis.ranking import best_trials
+from mnnstudy.analysis.trials import summaries
 from mnnstudy.analysis.view import StudyView
 from mnnstudy.data.cache import DataCache, Prepared
-from mnnstudy.errors import UserError, suggestion
+from mnnstudy.errors import DamagedError, UserError, suggestion
 from mnnstudy.inference.card import Card
 from mnnstudy.inference.inputs import levels_of
+from mnnstudy.isolation import NOTES
 from mnnstudy.spec.datasets import NAMED_DATASETS
 from mnnstudy.spec.metrics import METRICS
-from mnnstudy.spec.settings import PER_STAGE, show
+from mnnstudy.spec.settings import Settings, show
+from mnnstudy.spec.text import printable
 from mnnstudy.store.files import Location
+from mnnstudy.store.publishing import HIERARCHY, PREDICTIONS, WEIGHTS, Published
 from mnnstudy.store.records import RunRecord, StageRecord, unnamed_superclasses
 from mnnstudy.store.store import Store
+from mnnstudy.study.best import settings_to_repeat
 from mnnstudy.study.locate import Catalogue, StudyRef
 from mnnstudy.study.reading import read_view
 
@@ -48,8 +53,16 @@ def find_model(store: Store, study: StudyRef, run: str | None) -> Model:
         return _model(store, str(study), str(study), "Train it again.")
     view = read_view(store, Catalogue.of(store).name(study))
     chosen = choose_run(view, run)
-    remedy = f"`{_train_command(chosen)}` trains them again."
-    return _model(store, chosen.stages[-1], view.name_of(chosen), remedy)
+    command = _train_command(settings_to_repeat(store, view, chosen), chosen.seed)
+    remedy = f"`{command}` trains them again."
+    model = _model(store, chosen.stages[-1], view.name_of(chosen), remedy)
+    now, then = model.record.metrics["val_accuracy"], chosen.metrics["val_accuracy"]
+    if now != then:
+        NOTES.info(
+            f"The weights of {printable(model.card.name)} were trained again, on other hardware."
+            f" Their validation accuracy is {now:.2%}, and the run's record says {then:.2%}."
+        )
+    return model
 
 
 def choose_run(view: StudyView, wanted: str | None) -> RunRecord:
@@ -91,6 +104,10 @@ def _named(view: StudyView, wanted: str) -> list[RunRecord]:
 def _model(store: Store, key: str, name: str, remedy: str) -> Model:
     trained = store.trained(key)
     if trained is None or trained.record.state != "finished":
+        if (first := Published.at(store.stage_folder(key))) and first.weights.exists():
+            names = (WEIGHTS, PREDICTIONS, HIERARCHY)
+            damaged = next(each for each in names if not first.has_whole(each))
+            raise DamagedError.of(first.folder / damaged, f"It belongs to {name}. {remedy}")
         raise UserError(
             f"The weights of {name} are not in the store; they may have been freed. {remedy}"
         )
@@ -117,15 +134,12 @@ def _data(store: Store, fingerprint: str) -> Prepared:
     for name, info in NAMED_DATASETS.items():
         if info.fingerprint == fingerprint:
             cache.prepare(name)
-    if not cache.holds(fingerprint):
-        raise UserError(f"The run's data has left {store.data}. Planning its study puts it back.")
     return cache.open(fingerprint)
 
 
-def _train_command(run: RunRecord) -> str:
-    settings = {name: value for name, value in run.settings.items() if name not in PER_STAGE}
+def _train_command(settings: Settings, seed: int) -> str:
     words = [
         f"{name}={value if type(value) is float else show(value)}"
         for name, value in settings.items()
     ]
-    return shlex.join(["mnnstudy", "train", *words, f"seed={run.seed}"])
+    return shlex.join(["mnnstudy", "train", *words, f"seed={seed}"])

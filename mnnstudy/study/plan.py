@@ -47,7 +47,7 @@ def plan(
     except UserError as error:  # a study for a larger machine can still be checked here
         allocation = allocate(Resources(), definition.planned_runs)
         notes.append(f"It cannot run here as written. {error}")
-    forecast = Forecast(definition, definition.manifest(allocation.numerics).numerics)
+    forecast = Forecast(definition, definition.manifest(allocation.numerics))
     allocation = fit_in_memory(forecast.missing, allocation)
     try:
         notes += check_device(forecast.missing, allocation, spec.resources)

@@ -1,20 +1,16 @@
 """What the store says of its studies: status, results, and the best settings."""
 
-import io
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
-from ruamel.yaml import YAML
 
 from mnnstudy.analysis.tables import STUDY_TABLES, default_metric, methods_table, stacked
-from mnnstudy.analysis.trials import best_trials
 from mnnstudy.analysis.view import StudyView
-from mnnstudy.errors import UserError, suggestion
+from mnnstudy.errors import DamagedError, UserError, suggestion
 from mnnstudy.spec.metrics import METRICS
-from mnnstudy.spec.settings import PER_STAGE
 from mnnstudy.store.records import RunRecord
 from mnnstudy.store.stage import stage_name
 from mnnstudy.store.store import Store
@@ -66,6 +62,7 @@ class Status:
     states: dict[str, int]
     # For each run that is running or did not finish: its name, its state, and why.
     remarks: list[tuple[str, str, str]]
+    damage: str = ""  # the file that cannot be read, and the remedy
 
 
 def status(*studies: StudyRef, store: str | Path | None = None) -> list[Status]:
@@ -73,7 +70,11 @@ def status(*studies: StudyRef, store: str | Path | None = None) -> list[Status]:
     opened = Store.open(store)
     found = []
     for name in Catalogue.of(opened).names(studies) if studies else opened.study_names():
-        view = read_view(opened, name)
+        try:
+            view = read_view(opened, name)
+        except DamagedError as error:
+            found.append(Status(name, opened.study(name).is_claimed(), {}, [], str(error)))
+            continue
         remarks = [
             (
                 view.name_of(run),
@@ -93,28 +94,3 @@ def _position(store: Store, run: RunRecord) -> str:
     checkpoint = store.checkpoint_record(key)
     past = f", past epoch {len(checkpoint.epochs)}" if checkpoint else ""
     return f"in its {stage_name(key)} stage{past}"
-
-
-def best(study: StudyRef, *overrides: str, store: str | Path | None = None) -> str:
-    """The best trial as the text of a study file. The rest of a Pareto front become its arms."""
-    opened = Store.open(store)
-    view = read_view(opened, Catalogue.of(opened).name(study, overrides))
-    if not (trials := best_trials(view)):
-        raise UserError(f"No trial of '{view.name}' has finished cleanly, so none is best.")
-    # Each stage's own value is there, so the shorthand for all stages adds nothing.
-    base, *others = (
-        {name: value for name, value in trial.runs[0].settings.items() if name not in PER_STAGE}
-        for trial in trials
-    )
-    document = {"name": f"{view.name}-best", "base": base, "seeds": view.seeds}
-    if others:
-        document["objective"] = view.objectives
-        document["arms"] = {
-            trial.label: {
-                name: value for name, value in settings.items() if base.get(name, ...) != value
-            }
-            for trial, settings in zip(trials[1:], others, strict=True)
-        }
-    text = io.StringIO()
-    YAML().dump(document, text)
-    return text.getvalue()

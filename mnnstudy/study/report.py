@@ -14,13 +14,16 @@ from mnnstudy.plots.page import Page, render, save
 from mnnstudy.plots.panel import Source
 from mnnstudy.spec.digest import digest
 from mnnstudy.spec.taxonomies import Taxonomy, known_taxonomy, read_taxonomy
-from mnnstudy.store.files import write_text
+from mnnstudy.store.files import is_writable, write_text
 from mnnstudy.store.store import Store
+from mnnstudy.study.ledger import catch_up
 from mnnstudy.study.locate import Catalogue, StudyRef
+from mnnstudy.study.outputs import page_path, require_own
 from mnnstudy.tracking import names
 from mnnstudy.tracking.addresses import server_uri, ui_address
 from mnnstudy.tracking.client import connect, reading
-from mnnstudy.tracking.reader import StudyReader, logged_studies
+from mnnstudy.tracking.experiments import logged_studies
+from mnnstudy.tracking.reader import StudyReader
 from mnnstudy.tracking.summary import Summary
 
 _WATCH_SECONDS = 3
@@ -42,10 +45,18 @@ class Dashboard:
         self._mlflow_url = (mlflow_url or ui_address()).rstrip("/")
         if not self._mlflow_url.startswith(("http://", "https://")):
             raise UserError("The MLflow UI's address should begin with http:// or https://.")
+        self.path = page_path(output) if output else _usual_path(store, studies, layout)
+        held = store.study_names()
         with reading():
             self.client = connect(store)
-            self.readers = [StudyReader(self.client, name) for name in studies]
-        self.path = Path(output).expanduser().resolve() if output else _usual_path(store, studies)
+            self.readers = [
+                StudyReader(self.client, name, store.study(name) if name in held else None)
+                for name in studies
+            ]
+        for name, reader in zip(studies, self.readers, strict=True):
+            if reader.missing and not server_uri() and is_writable(store.mlflow):
+                catch_up(store, name)
+                reader.refresh()
 
     @property
     def version(self) -> str:
@@ -61,6 +72,7 @@ class Dashboard:
                 f"--watch replaces its page again and again, and {self.path} is no file."
             )
         signal = self.path.with_name(f"{self.path.name}.version.js")
+        require_own(signal, b"window.dashboardVersion")
         page = written = None
         try:
             while True:
@@ -93,7 +105,11 @@ class Dashboard:
         classes = {each.classes for source in sources for each in source.groupings.values()}
         taxonomies = _taxonomies(classes, self._taxonomy)
         sources = [replace(source, taxonomies=taxonomies) for source in sources]
-        return dashboard_page(sources, self._layout, self._mlflow_url)
+        page = dashboard_page(sources, self._layout, self._mlflow_url)
+        if missing := sum(reader.missing for reader in self.readers):
+            note = f"MLflow lacks all or part of {missing} more; running the study puts that right."
+            return replace(page, subtitle=f"{page.subtitle} {note}")
+        return page
 
 
 def logged_names(store: Store, studies: Sequence[StudyRef]) -> list[str]:
@@ -101,7 +117,8 @@ def logged_names(store: Store, studies: Sequence[StudyRef]) -> list[str]:
     if not server_uri():
         return Catalogue.of(store).names(studies)
     with reading():
-        return Catalogue("MLflow", logged_studies(connect(store))).names(studies)
+        found = {*logged_studies(connect(store)), *store.study_names()}
+    return Catalogue("MLflow", sorted(found)).names(studies)
 
 
 def publish_dashboard(store: Store, name: str) -> Path:
@@ -118,12 +135,13 @@ def publish_dashboard(store: Store, name: str) -> Path:
     return page.path
 
 
-def _usual_path(store: Store, found: Sequence[str]) -> Path:
-    if store.local.exists() and set(found) <= set(store.study_names()):
-        return (
-            store.study(found[0]).dashboard if len(found) == 1 else store.local / "dashboard.html"
-        )
-    return Path("dashboard.html").resolve()
+def _usual_path(store: Store, found: Sequence[str], layout: str | Path) -> Path:
+    name = "dashboard.html" if layout == "default" else f"dashboard-{Path(layout).stem}.html"
+    if store.local.exists() and is_writable(store.local) and {*found} <= {*store.study_names()}:
+        if len(found) == 1:
+            return store.study(found[0]).local / name
+        return page_path(store.local / name)
+    return page_path(name)
 
 
 def _taxonomies(

@@ -6,7 +6,7 @@ from typing import Any
 
 from mnnstudy.spec.trial import Trial
 from mnnstudy.store.outcome import missing_stages, outcome
-from mnnstudy.store.records import RunRecord, run_id
+from mnnstudy.store.records import RunRecord, State, run_id
 from mnnstudy.store.stage import Stage, code_version, stages_of
 from mnnstudy.store.store import Store
 from mnnstudy.study.ledger import Ledger
@@ -20,6 +20,8 @@ class OpenRun:
     trial: Trial
     stages: tuple[Stage, ...]
     prunable: bool
+    with_weights: bool  # whether it needs its network, or only its results
+    is_finished: bool = False  # it trains only for its weights, and its record stays as it is
     missing: tuple[Stage, ...] = ()
 
     @property
@@ -30,7 +32,8 @@ class OpenRun:
 
 
 class Schedule:
-    def __init__(self, store: Store, ledger: Ledger, observer: Observer) -> None:
+    def __init__(self, store: Store, ledger: Ledger, observer: Observer, keep_all: bool) -> None:
+        self._keep_all = keep_all
         self._store = store
         self._ledger = ledger
         self._observer = observer
@@ -55,9 +58,15 @@ class Schedule:
                 stages=[stage.key for stage in stages],
             )
             self._ledger.add(record)
-            self.open[wanted] = OpenRun(wanted, trial, stages, prunable)
+            self.open[wanted] = OpenRun(wanted, trial, stages, prunable, self._keep_all)
             self._advance(self.open[wanted])
         return wanted
+
+    def restore(self, run: RunRecord, trial: Trial, stages: tuple[Stage, ...]) -> None:
+        """Have a finished run's weights trained again."""
+        self._observer.note(f"Training {self._ledger.name(run.id)} again, for its weights.")
+        self.open[run.id] = OpenRun(run.id, trial, stages, False, True, is_finished=True)
+        self._advance(self.open[run.id])
 
     def has_ready(self) -> bool:
         return len(self._waiting) > len(self._taken)
@@ -75,7 +84,7 @@ class Schedule:
         key = max(firsts, key=lambda key: len(firsts[key].stages) - len(firsts[key].missing))
         run = firsts[key]
         self._taken.add(key)
-        self._ledger.update(run.id, state="running")
+        self._set_state(run, "running")
         self._observer.stage_started(run.ready[key], self._ledger.name(run.id))
         return run.ready[key]
 
@@ -126,7 +135,7 @@ class Schedule:
         return list(self._waiting.pop(stage.key).values())
 
     def _advance(self, run: OpenRun) -> None:
-        run.missing = tuple(missing_stages(self._store, run.stages))
+        run.missing = tuple(missing_stages(self._store, run.stages, run.with_weights))
         if run.missing:
             self._stop_waiting(run, but_for=run.ready)  # another study may have trained one
             for key in run.ready:
@@ -138,7 +147,11 @@ class Schedule:
 
     def _pause(self, run: OpenRun) -> None:
         if self._taken.isdisjoint(run.ready):
-            self._ledger.update(run.id, state="pending")
+            self._set_state(run, "pending")
+
+    def _set_state(self, run: OpenRun, state: State) -> None:
+        if not run.is_finished:
+            self._ledger.update(run.id, state=state)
 
     def _stop_waiting(self, run: OpenRun, but_for: Container[str]) -> None:
         for key in (stage.key for stage in run.stages):
@@ -150,5 +163,9 @@ class Schedule:
     def _end(self, run: OpenRun, **ending: Any) -> None:
         del self.open[run.id]
         self._stop_waiting(run, but_for=())
-        self.ended[run.id] = self._ledger.update(run.id, **ending)
-        self._observer.run_ended(self.ended[run.id], self._ledger.name(run.id))
+        name = self._ledger.name(run.id)
+        if not run.is_finished:
+            self.ended[run.id] = self._ledger.update(run.id, **ending)
+            self._observer.run_ended(self.ended[run.id], name)
+        elif ending["reason"]:
+            self._observer.note(f"The weights of {name} are still missing: {ending['reason']}.")

@@ -19,7 +19,7 @@ from mnnstudy.study.definition import Definition, define
 from mnnstudy.study.device import check_device
 from mnnstudy.study.driver import Driver
 from mnnstudy.study.forecast import Forecast
-from mnnstudy.study.ledger import Ledger
+from mnnstudy.study.ledger import MLFLOW_PATIENCE, Ledger
 from mnnstudy.study.locate import StudyRef, study_file
 from mnnstudy.study.logs import logging_to
 from mnnstudy.study.memory import fit_in_memory
@@ -29,7 +29,6 @@ from mnnstudy.study.services import check_cluster, needs_of
 from mnnstudy.study.submission import received
 from mnnstudy.tracking.receipt import Receipt
 
-_MLFLOW_PATIENCE = 30  # seconds without a successful write, at the end of a study
 _MLFLOW_PATIENCE_WHEN_STOPPING = 6
 
 
@@ -61,11 +60,12 @@ def _claim_and_run(
         with folder.claim() as confirm_claim, logging_to(folder):
             if address:
                 join(address)
-            if {run.id: run for run in folder.runs()} != definition.runs:  # a driver has just left
+            # Another driver may have left since the study was read.
+            if {run.id: run for run in folder.readable_runs()[0]} != definition.runs:
                 definition = define(spec, store, definition.sources.known)
             allocation = local or check_cluster(definition, observer.note)
             manifest = definition.manifest(allocation.numerics)
-            forecast = Forecast(definition, manifest.numerics)
+            forecast = Forecast(definition, manifest)
             allocation = fit_in_memory(forecast.missing, allocation)
             _preflight(definition, forecast, allocation, manifest.precision, observer)
             ledger = Ledger(store, manifest, definition.runs, confirm_claim)
@@ -97,7 +97,7 @@ def _run(
                 _train(definition, driver, allocation, observer)
         receipt = Receipt(store, ledger.manifest, ledger.runs.values())
         is_logged = not trains and dashboard.exists() and receipt.holds()
-        behind = None if is_logged else ledger.mirror.close(_MLFLOW_PATIENCE)
+        behind = None if is_logged else ledger.mirror.close(MLFLOW_PATIENCE)
     except BaseException as error:
         with suppress(OSError, UnreachableError, StudyStoppedError):
             ledger.release_running()
@@ -114,8 +114,12 @@ def _run(
     elif not is_logged:
         from mnnstudy.study.report import publish_dashboard
 
-        publish_dashboard(store, name)
-        receipt.write()
+        try:
+            publish_dashboard(store, name)
+            receipt.write()
+        except UnreachableError as error:
+            observer.note(f"There is no new dashboard. {error} The same command will write it.")
+            behind = str(error)
     return Report(
         view=ledger.view(),
         stages_trained=driver.stages_trained,
@@ -164,6 +168,8 @@ def _train(
     observer.note(
         f"{spec.name}: training {allocation.slots} at a time, each on {allocation.hardware}."
     )
+    for dataset in definition.designs.datasets:  # it may be more than was forecast
+        definition.sources.provide(dataset)
     needs = None
     with TemporaryDirectory() as folder:
         scratch = start_local_ray(allocation) if allocation.is_local else Path(folder)

@@ -37,7 +37,8 @@ class Sources:
     def provide(self, source: str) -> None:
         """Put the decoded data in the store, where every node finds it."""
         fingerprint = self.describe(source).fingerprint
-        if self._store.holds_data(fingerprint):
+        is_in_bucket = self._store.data.parent != self._store.root
+        if (self._store.holds_data if is_in_bucket else self._cache.holds)(fingerprint):
             return
         if source in NAMED_DATASETS:
             self._cache.prepare(source)

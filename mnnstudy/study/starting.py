@@ -13,6 +13,7 @@ from mnnstudy.spec.kinds import Choice
 from mnnstudy.spec.study import is_safe_name
 from mnnstudy.spec.trial import resolve
 from mnnstudy.store.store import Store
+from mnnstudy.study.outputs import require_own
 from mnnstudy.study.sources import Sources
 
 _STARTER = """\
@@ -55,8 +56,9 @@ def init(
     found = sources.parse(key, str(source or "quickstart"))
     stem = Path(found).stem if source and is_safe_name(Path(found).stem) else "study"
     file = Path(output or f"{stem}.yaml").expanduser()
-    if file.exists():
+    if os.path.lexists(file):
         raise UserError(f"{file} exists. Remove it, or name another file with -o.")
+    require_own(file.with_name(SCHEMA.name), b'"An mnnstudy study"')
     if found in STUDIES:
         text = STUDIES[found].read_text(encoding="utf-8")
     else:

@@ -8,25 +8,37 @@ import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from urllib.parse import quote
 
 from filelock import FileLock
 from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
+from requests import RequestException
 
 from mnnstudy.environment import variables
 from mnnstudy.errors import UnreachableError, UserError
 from mnnstudy.privacy import without_credentials, without_secrets
 from mnnstudy.spec.digest import digest
-from mnnstudy.store.files import new_file
+from mnnstudy.store.files import is_writable, new_file
 from mnnstudy.store.store import Store
 from mnnstudy.tracking.addresses import server_uri
 
 logging.getLogger("mlflow").setLevel(logging.WARNING)
 
+_RETRIES = {  # at once, and then after 2 and 4 seconds
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "3",
+    "MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR": "1",
+    "MLFLOW_HTTP_REQUEST_BACKOFF_JITTER": "0",
+}
+
+
+_copies: list[TemporaryDirectory[str]] = []  # which last as long as the process
+
 
 def embedded_uri(store: Store) -> str:
-    return f"sqlite:///{quote(str(store.mlflow_database))}"
+    return _uri(store.mlflow_database)
 
 
 def connect(store: Store) -> MlflowClient:
@@ -34,17 +46,21 @@ def connect(store: Store) -> MlflowClient:
 
 
 def connect_embedded(store: Store) -> MlflowClient:
-    with FileLock(store.mlflow / "opening.lock"):  # two studies must not both create the tables
-        if not store.mlflow_database.exists():
-            _create(store)
-        _follow_move(store)
+    database = store.mlflow_database if is_writable(store.mlflow) else _copy_to_read(store)
+    with FileLock(database.with_name("opening.lock")):  # two studies must not both create tables
+        if _is_damaged(database):
+            for file in (database, *database.parent.glob(f"{database.name}-*")):  # with its journal
+                file.replace(file.with_name(f"damaged-{file.name}"))
+        if not database.exists():
+            _create(database)
+        _follow_move(database, store.mlflow)
         try:
-            return MlflowClient(embedded_uri(store))
+            return MlflowClient(_uri(database))
         except MlflowException as error:
             if "out-of-date database schema" not in error.message:
                 raise
-        _upgrade(store)
-        return MlflowClient(embedded_uri(store))
+        _upgrade(database)
+        return MlflowClient(_uri(database))
 
 
 def artifact_location(store: Store, study: str) -> str | None:
@@ -67,37 +83,64 @@ def require_server() -> None:
 
 @contextmanager
 def reading() -> Iterator[None]:
+    """A server that is busy for a moment is asked again."""
     try:
-        yield
-    except MlflowException as error:
-        problem = without_secrets(error.message)
+        with variables(_RETRIES):
+            yield
+    except (MlflowException, RequestException) as error:
+        problem = without_secrets(str(error))
         raise UnreachableError(f"Could not read MLflow: {problem}") from None
 
 
-def _create(store: Store) -> None:
+def _uri(database: Path) -> str:
+    return f"sqlite:///{quote(str(database))}"
+
+
+def _copy_to_read(store: Store) -> Path:
+    """Opening the database may write to it."""
+    _copies.append(folder := TemporaryDirectory())
+    copy = Path(folder.name, store.mlflow_database.name)
+    if store.mlflow_database.exists():
+        shutil.copyfile(store.mlflow_database, copy)
+    return copy
+
+
+def _is_damaged(database: Path) -> bool:
+    if not database.exists():
+        return False
+    try:
+        with closing(sqlite3.connect(database, timeout=60)) as opened:
+            [(verdict, *_), *_] = opened.execute("PRAGMA quick_check").fetchall()
+    except sqlite3.DatabaseError as error:
+        if error.sqlite_errorname not in ("SQLITE_CORRUPT", "SQLITE_NOTADB"):
+            raise
+        return True
+    return verdict != "ok" or not database.stat().st_size
+
+
+def _create(database: Path) -> None:
     """MLflow cannot open a database whose creation was cut short, so it is made as a draft."""
     from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
 
-    with new_file(store.mlflow_database) as draft:
-        artifacts = store.mlflow_artifacts.as_uri()
-        SqlAlchemyStore(f"sqlite:///{quote(str(draft))}", artifacts).engine.dispose()
+    with new_file(database) as draft:
+        SqlAlchemyStore(_uri(draft), (database.parent / "artifacts").as_uri()).engine.dispose()
 
 
-def _upgrade(store: Store) -> None:
+def _upgrade(database: Path) -> None:
     """A newer MLflow refuses an older one's database until it is migrated. A backup comes first."""
-    shutil.copyfile(store.mlflow_database, store.mlflow / "mlflow.db.before-upgrade")
-    command = [sys.executable, "-P", "-m", "mlflow", "db", "upgrade", embedded_uri(store)]
+    shutil.copyfile(database, f"{database}.before-upgrade")
+    command = [sys.executable, "-P", "-m", "mlflow", "db", "upgrade", _uri(database)]
     if subprocess.run(command, capture_output=True).returncode:
         raise UserError(
-            f"MLflow could not migrate its database. Upgrade MLflow, or move {store.mlflow} away"
+            f"MLflow could not migrate its database. Upgrade MLflow, or move {database.parent} away"
             " and run each study again, which rebuilds it and trains nothing."
         )
 
 
-def _follow_move(store: Store) -> None:
+def _follow_move(file: Path, folder: Path) -> None:
     """MLflow records absolute paths to artifacts. After a move or a copy, point them here."""
-    here = store.mlflow.as_uri()
-    with closing(sqlite3.connect(store.mlflow_database, timeout=60)) as database, database:
+    here = folder.as_uri()
+    with closing(sqlite3.connect(file, timeout=60)) as database, database:
         for (location,) in database.execute("SELECT artifact_location FROM experiments").fetchall():
             match = re.fullmatch(r"(file://.*/mlflow)/artifacts/\w+", location or "")
             if match and match[1] != here:

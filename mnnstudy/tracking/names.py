@@ -1,6 +1,7 @@
 """The names under which a study's records stand in MLflow, beyond settings and metrics."""
 
 STUDY_TAG = "mnnstudy.study"  # on the experiment: its objectives and seeds, as JSON
+ID_TAG = "mnnstudy.id"  # on the experiment: the id in the study's manifest
 RUN_TAG = "mnnstudy.run"  # the run's id in the store
 ROLES_TAG = "mnnstudy.roles"  # JSON: each role of the run's trial, with its place in the study
 STAGES_TAG = "mnnstudy.stages"

@@ -2,7 +2,6 @@
 
 import json
 import tempfile
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, cast
@@ -20,55 +19,53 @@ from mnnstudy.spec.metrics import CURVES, METRICS
 from mnnstudy.spec.settings import SETTINGS
 from mnnstudy.store.records import HierarchyRecord, Role, RunRecord, State
 from mnnstudy.store.stage import stage_name
+from mnnstudy.store.study_folder import StudyFolder
 from mnnstudy.tracking import names
 from mnnstudy.tracking.addresses import server_uri
-from mnnstudy.tracking.summary import find_summary
+from mnnstudy.tracking.experiments import find_experiment, has_lost, logged_runs
+from mnnstudy.tracking.summary import find_summary, version_of
 
 _REQUESTS_AT_ONCE = 4
-
-
-def all_runs(client: MlflowClient, experiment: str) -> Iterator[Run]:
-    """The experiment's runs that mnnstudy wrote, without the summary."""
-    token = None
-    while True:
-        page = client.search_runs([experiment], max_results=5000, page_token=token)
-        yield from (run for run in page if names.RUN_TAG in run.data.tags)
-        if not (token := page.token):
-            return
-
-
-def logged_studies(client: MlflowClient) -> list[str]:
-    found, token = [], None
-    while True:
-        page = client.search_experiments(
-            filter_string=f"tags.`{names.STUDY_TAG}` LIKE '%'", page_token=token
-        )
-        found += [experiment.name for experiment in page]
-        if not (token := page.token):
-            return sorted(found)
+_NEEDED_TAGS = {"state", "data", "code", names.ROLES_TAG, names.STAGES_TAG}
 
 
 class StudyReader:
-    """Reads a study as often as it is asked to, and fetches only what has changed."""
+    """Reads a study as often as it is asked to, and fetches only what has changed.
 
-    def __init__(self, client: MlflowClient, name: str) -> None:
+    With the study's folder it reads that very study, and otherwise the experiment of that name.
+    """
+
+    def __init__(self, client: MlflowClient, name: str, folder: StudyFolder | None = None) -> None:
         self._client = client
         self._name = name
+        self._folder = folder
         self.experiment = ""  # its id, once the study's driver has made it
-        self._about = json.dumps({"objectives": ["val_accuracy"], "seeds": 1})
+        self.missing = 0  # runs that MLflow should have whole, and does not
+        self._about: dict[str, Any] = {"objectives": ["val_accuracy"], "seeds": []}
         self._runs: dict[str, Run] = {}  # by their versions
         self._details: dict[str, RunDetails] = {}  # by the run's version
         self._samples: dict[str, bytes] = {}
         self.refresh()
 
     def refresh(self) -> None:
-        experiment = self._client.get_experiment_by_name(self._name)
-        if experiment and names.STUDY_TAG in experiment.tags:
-            self.experiment, self._about = (
-                experiment.experiment_id,
-                experiment.tags[names.STUDY_TAG],
-            )
-            self._runs = {_version(run): run for run in all_runs(self._client, self.experiment)}
+        manifest = self._folder and self._folder.manifest()
+        own = self._folder.readable_runs()[0] if self._folder else []
+        if manifest:
+            experiment = find_experiment(self._client, manifest, own)
+            self._about = {"objectives": manifest.objectives, "seeds": manifest.seeds}
+        else:
+            experiment = self._client.get_experiment_by_name(self._name)
+            if experiment and names.STUDY_TAG in experiment.tags:
+                self._about = json.loads(experiment.tags[names.STUDY_TAG])
+        self.experiment = experiment.experiment_id if experiment else ""
+        logged = logged_runs(self._client, self.experiment) if experiment else {}
+        if manifest:
+            logged = {run.id: logged[run.id] for run in own if run.id in logged}
+        intact = {name: run for name, run in logged.items() if _is_intact(run)}
+        self._runs = {_version(run): run for run in intact.values()}
+        ended = {run.id: run.state for run in own if not run.is_open}
+        behind = {name for name in intact.keys() & ended if ended[name] != _state(intact[name])}
+        self.missing = len((logged.keys() | ended.keys()) - intact.keys() | behind)
 
     @property
     def version(self) -> str:
@@ -76,7 +73,7 @@ class StudyReader:
         return digest(self._about, sorted(self._runs))
 
     def view(self) -> StudyView:
-        about = json.loads(self._about)
+        about = self._about
         roles = {
             (int(place), role["trial"]): Role(**role)
             for run in self._runs.values()
@@ -85,7 +82,8 @@ class StudyReader:
         return StudyView(
             name=self._name,
             objectives=about["objectives"],
-            seeds=about["seeds"],
+            # Format 1 has only their number.
+            seeds=about["seeds"] if isinstance(about["seeds"], list) else [],
             roles=[roles[place] for place in sorted(roles)],
             records=[_record(run) for run in self._runs.values()],
         )
@@ -105,8 +103,8 @@ class StudyReader:
         missing = {run.data.tags["data"] for run in self._runs.values()} - self._samples.keys()
         if missing and (summary := find_summary(self._client, self.experiment)):
             for data in missing:
-                if names.FILE_TAG + names.samples_file(data) in summary.data.tags:
-                    self._samples[data] = _file(self._client, summary, names.samples_file(data))
+                if version_of(summary, file := names.samples_file(data)):
+                    self._samples[data] = _file(self._client, summary, file)
         return self._samples
 
     def _details_of(self, version: str) -> RunDetails:
@@ -151,6 +149,17 @@ def _file(client: MlflowClient, run: Run, name: str) -> bytes:
         return Path(repository.download_artifacts(name, folder)).read_bytes()
 
 
+def _is_intact(run: Run) -> bool:
+    has_details = run.data.tags.get(names.DETAILS_TAG) == "true"
+    is_lost = has_details and has_lost(run, names.DETAILS_FILE)
+    return run.data.tags.keys() >= _NEEDED_TAGS and not is_lost
+
+
+def _state(run: Run) -> State:
+    """It is one of the first things written, and counts only once all the rest is."""
+    return cast(State, run.data.tags["state"]) if names.WRITTEN_TAG in run.data.tags else "running"
+
+
 def _version(run: Run) -> str:
     return digest(run.info.run_id, run.data.tags.get(names.WRITTEN_TAG), run.data.metrics)
 
@@ -162,8 +171,6 @@ def _record(run: Run) -> RunRecord:
         for name, setting in SETTINGS.items()
         if name in params
     }
-    # The state is one of the first things written, and counts only once all the rest is.
-    whole = names.WRITTEN_TAG in tags
     trial, _, seed = tags[names.RUN_TAG].rpartition("-")
     return RunRecord(
         trial=trial,
@@ -172,7 +179,7 @@ def _record(run: Run) -> RunRecord:
         data=tags["data"],
         code=tags["code"],
         stages=tags[names.STAGES_TAG].split(),
-        state=cast(State, tags["state"]) if whole else "running",
+        state=_state(run),
         metrics={name: value for name, value in run.data.metrics.items() if name in METRICS},
         reason=tags.get("reason") or None,
         mlflow_run_id=run.info.run_id,

@@ -3,19 +3,25 @@
 import os
 import socket
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 
-from mnnstudy.errors import UserError
+from mnnstudy.errors import DamagedError, UserError
 from mnnstudy.store.store import Store
 from mnnstudy.tracking.addresses import UI_HOST
 from mnnstudy.tracking.client import connect_embedded, embedded_uri
+from mnnstudy.tracking.experiments import find_experiment
 
 
 def addresses(store: Store, port: int) -> dict[str, str]:
     """Of each study's runs. MLflow's own front page leads to its view for language models."""
     client = connect_embedded(store)
-    found = {name: client.get_experiment_by_name(name) for name in store.study_names()}
+    found = {}
+    for folder in map(store.study, store.study_names()):
+        with suppress(DamagedError):
+            if manifest := folder.manifest():
+                found[manifest.name] = find_experiment(client, manifest, folder.readable_runs()[0])
     view = "runs?workflowType=machine_learning"
     return {
         name: f"http://{UI_HOST}:{port}/#/experiments/{experiment.experiment_id}/{view}"

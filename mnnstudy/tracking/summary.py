@@ -8,11 +8,16 @@ from mlflow import MlflowClient
 from mlflow.entities import Run
 
 from mnnstudy.tracking import names
+from mnnstudy.tracking.experiments import has_lost
 
 
 def find_summary(client: MlflowClient, experiment: str) -> Run | None:
     found = client.search_runs([experiment], f"tags.`{names.SUMMARY_TAG}` = 'true'", max_results=1)
     return found[0] if found else None
+
+
+def version_of(summary: Run, file: str) -> str | None:
+    return None if has_lost(summary, file) else summary.data.tags.get(names.FILE_TAG + file)
 
 
 class Summary:
@@ -23,19 +28,19 @@ class Summary:
         run = find_summary(client, experiment) or client.create_run(
             experiment, tags={names.SUMMARY_TAG: "true", "design": "summary"}, run_name="summary"
         )
-        self._id, self._tags = run.info.run_id, dict(run.data.tags)
+        self._id, self._run = run.info.run_id, run
         if run.info.status != "FINISHED":  # at once, so that no crash leaves it running
             client.set_terminated(self._id)
 
     def holds(self, name: str, version: str) -> bool:
-        return bool(self._tags.get(names.FILE_TAG + name) == version)
+        return version_of(self._run, name) == version
 
     def put(self, name: str, version: str, content: Callable[[], bytes]) -> None:
         """Write the file, unless this version of it is there."""
         if not self.holds(name, version):
             log_files(self._client, self._id, {name: content()})
             self._client.set_tag(self._id, names.FILE_TAG + name, version)
-            self._tags[names.FILE_TAG + name] = version
+            self._run.data.tags[names.FILE_TAG + name] = version
 
 
 def log_files(client: MlflowClient, run: str, files: dict[str, bytes]) -> None:

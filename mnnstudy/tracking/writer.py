@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from itertools import chain
 from pathlib import PurePath
 
-from mlflow import MlflowClient
 from mlflow.entities import Dataset, DatasetInput, Metric, Param, Run, RunTag
 from mlflow.utils.mlflow_tags import MLFLOW_RUN_NAME
 from mlflow.utils.validation import MAX_METRICS_PER_BATCH
@@ -19,10 +18,10 @@ from mnnstudy.store.records import RunRecord, StudyRecord
 from mnnstudy.store.store import Store
 from mnnstudy.tracking import names
 from mnnstudy.tracking.artifacts import run_files
-from mnnstudy.tracking.client import artifact_location, connect
+from mnnstudy.tracking.client import connect
 from mnnstudy.tracking.entry import Entry
+from mnnstudy.tracking.experiments import has_lost, logged_runs, open_experiment
 from mnnstudy.tracking.progress import Progress
-from mnnstudy.tracking.reader import all_runs
 from mnnstudy.tracking.summary import Summary, log_files
 
 _STATUS = {
@@ -42,6 +41,14 @@ class _Known:
     tags: dict[str, str]
     unread_metrics: list[str]  # logged before this writer; which steps they have is not yet known
     points: set[tuple[str, int]]
+    metrics: dict[str, float]  # each one's last value, when this writer began
+
+    def contradicts(self, entry: Entry) -> bool:
+        """Whether it is of another training of the run, which MLflow cannot write over."""
+        stages = entry.tags[names.STAGES_TAG]
+        return self.tags.get(names.STAGES_TAG, stages) != stages or any(
+            self.metrics.get(name, value) != value for name, value in entry.run.metrics.items()
+        )
 
 
 class Writer:
@@ -50,21 +57,22 @@ class Writer:
     def __init__(self, store: Store, study: StudyRecord) -> None:
         self._store = store
         self._client = connect(store)
-        self._experiment = _experiment(self._client, store, study)
+        self._experiment = open_experiment(
+            self._client, store, study, store.study(study.name).readable_runs()[0]
+        )
         self._summary = Summary(self._client, self._experiment)
         text = _study_text(study)
         self._summary.put(names.STUDY_FILE, digest(text), text.encode)
         self._known = {
-            run.data.tags[names.RUN_TAG]: _known(run)
-            for run in all_runs(self._client, self._experiment)
+            name: _known(run) for name, run in logged_runs(self._client, self._experiment).items()
         }
 
     def write(self, entry: Entry) -> str | None:
         """Returns the MLflow run's id. A run that has not begun gets none."""
         run, tags = entry.run, entry.tags
         known = self._known.get(run.id)
-        if known and known.tags[names.STAGES_TAG] != tags[names.STAGES_TAG]:
-            self._client.delete_run(self._known.pop(run.id).id)  # begun with other training code
+        if known and known.contradicts(entry):
+            self._client.delete_run(self._known.pop(run.id).id)
             known = None
         if known is None and run.state == "pending":
             return None
@@ -75,14 +83,16 @@ class Writer:
 
         self._log_samples(run.data)
         written = entry.version
-        changed = known.tags.get(names.WRITTEN_TAG) != written
+        # Someone may have removed a tag. Some servers do not keep one that is empty.
+        wanted = tags | {names.WRITTEN_TAG: written}
+        changed = any(known.tags.get(name, "") != value for name, value in wanted.items())
         if changed or run.state == "running":
             progress = Progress.of(self._store, run)
             self._log_metrics(known, run, progress)
         if changed:
             self._log_rest(known, entry, progress)
             self._client.set_tag(known.id, names.WRITTEN_TAG, written)
-            known.tags[names.WRITTEN_TAG] = written
+            known.tags |= wanted
         return known.id
 
     def _log_samples(self, data: str) -> None:
@@ -126,35 +136,16 @@ class Writer:
         known.status = status
 
 
-def _experiment(client: MlflowClient, store: Store, study: StudyRecord) -> str:
-    found = client.get_experiment_by_name(study.name)
-    if found is None:
-        experiment = client.create_experiment(study.name, artifact_location(store, study.name))
-    else:
-        experiment = found.experiment_id
-        if found.lifecycle_stage == "deleted":  # its name stays taken
-            client.restore_experiment(experiment)
-    about = {"objectives": study.objectives, "seeds": len(study.seeds)}
-    tags = {
-        names.STUDY_TAG: json.dumps(about),
-        # Tells MLflow's UI that this is model training, and not language-model traces.
-        "mlflow.experimentKind": "custom_model_development",
-    }
-    for name, value in tags.items():
-        if found is None or found.tags.get(name) != value:  # a write voids every study's receipt
-            client.set_experiment_tag(experiment, name, value)
-    return experiment
-
-
 def _study_text(study: StudyRecord) -> str:
     overrides = "".join(f"# Overridden by {printable(each)}\n" for each in study.overrides)
     return overrides + study.file
 
 
 def _known(run: Run) -> _Known:
-    return _Known(
-        run.info.run_id, run.info.status, dict(run.data.tags), list(run.data.metrics), set()
-    )
+    tags, metrics = dict(run.data.tags), run.data.metrics
+    if has_lost(run, names.DETAILS_FILE):
+        tags.pop(names.DETAILS_TAG, None)
+    return _Known(run.info.run_id, run.info.status, tags, list(metrics), set(), metrics)
 
 
 def _text(value: object) -> str:

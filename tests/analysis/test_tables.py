@@ -8,8 +8,8 @@ from mnnstudy.analysis import formats
 from mnnstudy.analysis.display import readable
 from mnnstudy.analysis.effects import curves
 from mnnstudy.analysis.findings import findings
+from mnnstudy.analysis.ranking import best_trials, leaders
 from mnnstudy.analysis.tables import STUDY_TABLES, ablation_table, methods_table, trials_table
-from mnnstudy.analysis.trials import best_trials, leaders
 from mnnstudy.analysis.view import StudyView
 from mnnstudy.spec.study import FRESH_SEEDS
 from tests.support import record, role
@@ -18,7 +18,7 @@ from tests.support import record, role
 def view_of(runs, roles=None, objectives=("val_accuracy",), name="study"):
     trials = dict.fromkeys(run.trial for run in runs)
     roles = roles or [role("base" if each == "base" else "arms", each) for each in trials]
-    return StudyView(name, list(objectives), 2, roles, runs)
+    return StudyView(name, list(objectives), [0, 1], roles, runs)
 
 
 def seeds(trial, *accuracies, first=0, **more):

@@ -84,10 +84,11 @@ def test_off_a_terminal_a_study_prints_plain_lines_of_its_own(quickstart):
 
 
 def test_an_unforeseen_error_ends_with_the_path_of_its_log(tmp_path):
-    (tmp_path / "store.json").write_text("{}")
+    (tmp_path / "store.json").symlink_to("store.json")
     done = cli("status", "--store", tmp_path, expect=1, env={"TMPDIR": str(tmp_path)})
     [log] = tmp_path.glob("mnnstudy-*.log")
-    assert done.stderr == f"Error: KeyError: 'format'\nThe full log is at {log}\n"
+    assert done.stderr.startswith("Error: OSError: [Errno 40] Too many levels of symbolic links")
+    assert done.stderr.endswith(f"store.json'\nThe full log is at {log}\n")
     assert "Traceback" in log.read_text()
 
 

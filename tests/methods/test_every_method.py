@@ -8,19 +8,22 @@ import numpy as np
 import pytest
 import torch
 from safetensors.numpy import load_file
+from sklearn.datasets import load_digits
 
 import mnnstudy
 from mnnstudy.cluster.board import Failure
 from mnnstudy.data.cache import DataCache
-from mnnstudy.methods.execute import execute
+from mnnstudy.methods import tasks
+from mnnstudy.methods.execute import context_of, execute
 from mnnstudy.spec.backbones import BACKBONES
 from mnnstudy.spec.methods import METHODS
 from mnnstudy.store.publishing import PREDICTIONS
+from mnnstudy.store.stage import Numerics, stages_of
 from mnnstudy.store.store import Store
 from mnnstudy.study.models import find_model
 from mnnstudy.training.engine import Engine
 from tests.stages import last_stage, run_in_process, trained
-from tests.support import TINY_BASE, assert_mlflow_matches_store, write_study
+from tests.support import TINY, TINY_BASE, assert_mlflow_matches_store, trial_of, write_study
 
 STUDY = f"""
 base: {{dataset: digits, backbone: small, schedule: linear, batch_size: 64, lr: 0.05,
@@ -77,7 +80,8 @@ def test_they_share_a_root_a_table_and_a_dashboard(study, page):
     store, report = study
     runs = {run.settings["method"]: run for run in report.view.records}
     sharing = {method for method, run in runs.items() if run.stages[0] == runs["flat"].stages[0]}
-    assert sharing == {"flat", "hd-cnn", "hcvi", "vt-cnn", "smnn", "distilled"}
+    assert sharing == {"flat", "hcvi", "smnn", "distilled"}
+    assert runs["hd-cnn"].stages[0] == runs["vt-cnn"].stages[0]
     assert mnnstudy.results("study", table="methods", store=store.root)["method"].tolist() == list(
         METHODS
     )
@@ -176,3 +180,28 @@ def test_other_backbones_learn_signals(store, tmp_path, backbone, method):
         f"{settings} K=2 dispatch=dense root.epochs=6 joint.epochs=1 {experts}",
     )
     assert record.metrics["val_accuracy"] > 0.9
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_no_method_fits_anything_to_the_validation_split(tmp_path, method):
+    """With other validation images and labels, it must end with the very same weights."""
+    digits, weights = load_digits(), []
+    for name, rows in (("right", slice(300, 500)), ("wrong", slice(500, 700))):
+        labels = digits.target[rows] if name == "right" else digits.target[rows][::-1]
+        splits = {"train_x": digits.data[:300], "val_x": digits.data[rows]}
+        splits = {split: images.reshape(-1, 8, 8) for split, images in splits.items()}
+        np.savez(tmp_path / name, **splits, train_y=digits.target[:300], val_y=labels)
+        lengths = "branches.epochs=1 grow.epochs=2 increments=2 members=2 teacher=small trees=5"
+        settings = f"dataset={tmp_path}/{name}.npz method={method} batch_size=32 {lengths}"
+        store = Store.open(tmp_path)
+        weights.append(store.weights(trained(store, settings).key).read_bytes())
+    assert weights[0] == weights[1]
+
+
+@pytest.mark.parametrize("method", ["vt-cnn", "error-driven increments=1"])
+def test_confusions_are_found_on_training_images_that_were_never_learnt(store, method):
+    stage = stages_of(trial_of(f"{TINY} method={method}"), 0, Numerics())[0]
+    context = context_of(stage, store, Engine())
+    [order] = tasks.new_task(stage.spec, context).passes(torch.Generator())
+    assert not context.is_held_out[order].any()
+    assert set(context.held_out().labels.bincount().tolist()) == {11, 12}  # of about 115

@@ -21,6 +21,7 @@ def pretend_cuda():
     replacements = {
         "torch.version.cuda": card().build,
         "torch.cuda.is_available": _is_available,
+        "torch.accelerator.current_accelerator": lambda check_available=False: None,
         "torch.cuda.get_arch_list": lambda: card().kernels.split(),
         "torch.cuda.get_device_name": lambda device=None: card().name,
         "torch.cuda.get_device_capability": lambda device=None: tuple(card().capability),

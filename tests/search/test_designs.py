@@ -43,14 +43,29 @@ def test_a_grid_trains_flat_once(designs):
     assert [trial.settings["method"] for trial in found.trials.values()].count("flat") == 1
 
 
-def test_sweeping_gamma_unsets_the_recipes_overlap(designs):
-    def overlaps(text):
-        return {
-            trial.settings["overlap"] for trial in designs(text, "recipe: fast").trials.values()
-        }
+@pytest.mark.parametrize(
+    ("text", "overlaps"),
+    [
+        ("sensitivity: {K: [5]}", {"K=5": 4, "K=10": 4}),
+        ("sensitivity: {gamma: [2]}", {"gamma=2": None, "gamma=4": None}),
+        ("sensitivity: {temperature: [2]}", {"temperature=2": None, "temperature=1": None}),
+        ("arms: {hd: {method: hd-cnn, gamma: 2}, two: {gamma: 2}}", {"hd": None, "two": None}),
+        ("arms: {both: {gamma: 2, overlap: 3}}", {"both": 3}),
+    ],
+)
+def test_a_trial_that_sets_gamma_has_no_overlap_and_the_base_keeps_it(designs, text, overlaps):
+    found = designs(text, "recipe: fast")
+    assert found.roles[0] == designs("", "recipe: fast").roles[0]
+    assert {
+        role.label: found.trials[role.trial].settings.get("overlap") for role in found.roles
+    } == {"base": 4} | overlaps
 
-    assert overlaps("sensitivity: {K: [5]}") == {4}
-    assert overlaps("sensitivity: {K: [5], gamma: [2]}") == {None}
+
+def test_a_sweep_without_overlap_has_a_reference_point_of_its_own(designs):
+    base, K, _, two, four = designs("sensitivity: {K: [5], gamma: [2]}", "recipe: fast").roles
+    assert (K.reference, two.reference, four.reference) == (None, four.trial, four.trial)
+    assert four.trial != base.trial
+    assert {role.reference for role in designs("sensitivity: {gamma: [2]}").roles} == {None}
 
 
 @pytest.mark.parametrize(

@@ -1,18 +1,21 @@
 import math
 
 import pytest
+from optuna.samplers import RandomSampler
 
 from mnnstudy.search.journal import Journal
 from mnnstudy.search.storage import open_storage
 from mnnstudy.spec.space import Range, SearchSpec
+from mnnstudy.store.records import StudyRecord
 from mnnstudy.store.study_folder import StudyFolder
 
 SPACE = {"K": Range(2, 9, False), "lambda": Range(1e-4, 1e-1, True), "center_loss": (True, False)}
 
 
-def journal(tmp_path, sampler="tpe", objectives=("val_accuracy",), trials=12):
-    search = SearchSpec(SPACE, trials=trials, sampler=sampler)
-    return Journal(open_storage(StudyFolder(tmp_path, tmp_path)), "study", search, objectives)
+def journal(tmp_path, sampler="tpe", objectives=("val_accuracy",), trials=12, space=SPACE):
+    search = SearchSpec(space, trials=trials, sampler=sampler)
+    manifest = StudyRecord.model_construct(name="study", id="1", roles=[], objectives=objectives)
+    return Journal(open_storage(StudyFolder(tmp_path, tmp_path)), manifest, search)
 
 
 def score(point):
@@ -54,3 +57,28 @@ def test_a_crash_in_the_middle_of_a_write_is_cleared(tmp_path):
     (tmp_path / "optuna.journal.lock").symlink_to(tmp_path / "optuna.journal")
     journal(tmp_path).tell(first.number, "finished", [0.5])
     assert [proposal.state for proposal in journal(tmp_path).proposals()] == ["finished"]
+
+
+@pytest.mark.parametrize("sampler", ["tpe", "gp", "qmc", "nsga2"])
+@pytest.mark.parametrize("first", [Range(0.3, 0.5, False), Range(0.0, 9.0, False), None])
+def test_a_sampler_goes_on_in_a_range_that_has_changed(tmp_path, monkeypatch, sampler, first):
+    """Widened, narrowed or new: the sampler draws from all of it, and by its own method."""
+
+    def search(space, count):
+        opened, points = journal(tmp_path, sampler, trials=16, space=space), []
+        for _ in range(count):
+            points.append((proposal := opened.ask()).changes)
+            opened.tell(proposal.number, "finished", [-abs(proposal.changes.get("x", 0) - 0.9)])
+        return points
+
+    other = {"y": Range(0.0, 1.0, False)}
+    search(other | ({"x": first} if first else {}), 8)
+    later = search(space := other | {"x": Range(0.0, 1.0, False)}, 10)
+    drawn, at_random = [], RandomSampler.sample_independent
+    monkeypatch.setattr(
+        RandomSampler, "sample_independent", lambda *args: drawn.append(1) or at_random(*args)
+    )
+    later += search(space, 6)
+    assert 0.5 < max(point["x"] for point in later) <= 1
+    assert len(drawn) <= (8 if sampler == "nsga2" else 0)  # of 12; it mutates half of its genes
+    assert journal(tmp_path).proposals()[0].changes.keys() == {"y", *"x" * bool(first)}

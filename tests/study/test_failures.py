@@ -52,10 +52,10 @@ search: {trials: 2, space: {lr: [1e6, 0.05]}}
 
 
 def test_the_same_error_in_every_run_stops_the_study(store, tmp_path):
-    (store.data / "digits-1" / "train-images.npy").write_bytes(b"")
+    np.save(store.data / "digits-1" / "train-labels.npy", np.full(1154, 99))
     file = write_study(tmp_path, TINY_BASE + f"grid: {{lambda: {list(range(20))}}}")
     done = cli("run", file, "--store", store.root, expect=1)
-    assert "Every run so far failed with the same error: EOFError" in done.stderr
+    assert "Every run so far failed with the same error: IndexError" in done.stderr
     assert str(store.study("study").log) in done.stderr
     assert mnnstudy.status(store=store.root)[0].states == {"failed": 3, "pending": 17}
 

@@ -44,7 +44,7 @@ def test_what_cannot_fit_in_memory_is_refused_with_its_size(tmp_path, monkeypatc
 
 def test_methods_share_the_stages_that_they_have_in_common(tmp_path):
     plan = mnnstudy.plan("cifar100-methods", "seeds=1", store=tmp_path, estimate=False)
-    assert plan.stages_by_name["root"] == 2  # MNN-CH's short one, and one for four other methods
+    assert plan.stages_by_name["root"] == 3  # MNN-CH's, flat's, and one that holds images out
     assert plan.stages_by_name["split"] == plan.stages_by_name["member"] == 10
     assert mnnstudy.plan("cifar100-readings", store=tmp_path, estimate=False).trials == 8
 

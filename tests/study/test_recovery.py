@@ -3,9 +3,8 @@
 import os
 import signal
 import subprocess
-import sys
 import time
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, suppress
 from types import SimpleNamespace
 
 import pytest
@@ -14,12 +13,12 @@ from mlflow import MlflowClient
 import mnnstudy
 from mnnstudy.store.store import Store
 from tests.support import (
-    answers,
     assert_mlflow_matches_store,
     cli,
     descendants,
     free_port,
     is_alive,
+    mlflow_server,
     outcomes,
     started,
     wait_for,
@@ -160,20 +159,6 @@ def test_a_second_driver_then_ctrl_c_then_truncated_checkpoints(study):
         os.truncate(path, path.stat().st_size // 2)
     cli(*study.command)
     study.assert_whole()
-
-
-@contextmanager
-def mlflow_server(folder, port):
-    command = [sys.executable, "-m", "mlflow", "server", "--workers", "1", "--port", str(port)]
-    command += ["--host", "127.0.0.1", "--backend-store-uri", f"sqlite:///{folder}/server.db"]
-    lean = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
-    server = subprocess.Popen(command, cwd=folder, env=os.environ | lean, start_new_session=True)
-    try:
-        wait_for(lambda: answers(port))
-        yield
-    finally:
-        os.killpg(server.pid, signal.SIGKILL)
-        server.wait()
 
 
 def test_an_mlflow_server_that_goes_away_and_comes_back(study, tmp_path):

@@ -4,25 +4,13 @@ from optuna.trial import TrialState
 import mnnstudy
 from mnnstudy.cluster.board import Failure
 from mnnstudy.spec.study import FRESH_SEEDS
-from tests.stages import run_in_process
 from tests.support import (
+    FLAT,
     TINY_BASE,
     assert_mlflow_matches_store,
     optuna_trials,
     write_study,
 )
-
-FLAT = "base: {dataset: digits, backbone: small, method: flat, root.epochs: 1, augment: none}\n"
-
-
-@pytest.fixture
-def run(store, tmp_path, monkeypatch):
-    def run(text, *overrides, **options):
-        return run_in_process(
-            monkeypatch, store, write_study(tmp_path, text), *overrides, **options
-        )
-
-    return run
 
 
 def test_a_pruned_and_confirmed_search_on_ray(store, tmp_path, monkeypatch):

@@ -37,7 +37,9 @@ def test_a_submission_means_the_same_where_its_files_are_absent(store, tmp_path,
     got = received(*arguments, package_version())
     there = define(got.spec, store, got.known)
     assert there.designs.trials == here.designs.trials
-    assert there.manifest(Numerics()) == here.manifest(Numerics())
+    assert there.manifest(Numerics()).model_dump(exclude="id") == (
+        here.manifest(Numerics()).model_dump(exclude="id")
+    )
     assert repr(there.spec.search) == repr(here.spec.search)  # whole numbers are still whole
 
 
