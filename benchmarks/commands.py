@@ -12,11 +12,11 @@ from pathlib import Path
 from made_up import made_up_run
 from timed import MNNSTUDY, report, timed
 
+from mnnstudy.planning.definition import define
 from mnnstudy.spec.study import load_study
 from mnnstudy.store.records import run_id
 from mnnstudy.store.stage import Numerics, stages_of
 from mnnstudy.store.store import Store
-from mnnstudy.study.definition import define
 
 TRIALS, EPOCHS = 250, 20
 STUDY = """

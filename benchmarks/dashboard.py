@@ -21,7 +21,7 @@ from mnnstudy.spec.settings import Settings, describe_changes
 from mnnstudy.spec.trial import resolve
 from mnnstudy.store import records
 from mnnstudy.store.store import Store
-from mnnstudy.tracking.entry import Entry
+from mnnstudy.tracking.mirror import Entry
 from mnnstudy.tracking.writer import Writer
 
 TRIALS, SEEDS, EPOCHS = 250, 2, 200

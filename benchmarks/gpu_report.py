@@ -110,7 +110,7 @@ def main() -> None:
     parser.add_argument("--parts", type=int, default=sys.maxsize, help="stop after so many")
     options = parser.parse_args()
     sys.path.insert(0, str(REPOSITORY))
-    from mnnstudy.training.gpus import find_gpus
+    from mnnstudy.runtime.gpus import find_gpus
 
     if not (gpus := find_gpus()).count:
         sys.exit(gpus.problem or "No GPU is in sight; `mnnstudy doctor` shows what is.")

@@ -16,8 +16,8 @@ from PIL import Image
 from timed import MNNSTUDY, report
 
 import mnnstudy
+from mnnstudy.api.models import find_model
 from mnnstudy.store.store import Store
-from mnnstudy.study.models import find_model
 
 CLASSES = 100
 

@@ -17,11 +17,11 @@ from tempfile import TemporaryDirectory
 import torch
 
 import mnnstudy
+from mnnstudy.driver.observer import Observer
 from mnnstudy.isolation import own_process
-from mnnstudy.methods import execute
-from mnnstudy.methods.task import StageTask
-from mnnstudy.study.observer import Observer
-from mnnstudy.training.checkpoints import Checkpoints
+from mnnstudy.runtime import execute
+from mnnstudy.runtime.checkpoints import Checkpoints
+from mnnstudy.training.task import StageTask
 
 seconds: Counter[str] = Counter()
 

@@ -14,12 +14,13 @@ from functools import partial
 from pathlib import Path
 from unittest.mock import patch
 
-from mnnstudy.cluster.allocation import Allocation, Node
+from mnnstudy.cluster.allocation import Allocation, Machine
 from mnnstudy.cluster.local import start_local_ray
+from mnnstudy.driver import session
+from mnnstudy.driver.options import RunOptions
 from mnnstudy.store.records import Epoch, StageRecord
 from mnnstudy.store.stage import Stage
 from mnnstudy.store.store import Store
-from mnnstudy.study import session
 
 SLOTS, ROUNDS, EPOCHS = 32, 12, 5
 STUDY = f"""
@@ -59,13 +60,13 @@ def drive(file: Path, store: str, seconds: float) -> None:
         trainable.Setup = partial(trainable.Setup, train=partial(sleep, seconds))
         return scratch
 
-    machine = partial(Node, SLOTS, 0, 1e12)
+    machine = partial(Machine, SLOTS, 0, 1e12)
     with (
         patch("mnnstudy.cluster.allocation.this_machine", machine),
         patch("mnnstudy.cluster.local.this_machine", machine),
         patch.object(session, "start_local_ray", start),
     ):
-        session.run_file(file, (), store)
+        session.run_file(file, (), store, RunOptions())
 
 
 def main() -> None:

@@ -16,6 +16,7 @@ from unittest.mock import patch
 from timed import timed
 
 import mnnstudy
+from mnnstudy.driver.options import RunOptions
 from mnnstudy.spec.trial import Trial
 from mnnstudy.store.stage import Numerics, Stage, stages_of
 from mnnstudy.store.store import Store
@@ -45,11 +46,12 @@ def own_stages(trial: Trial, seed: int, numerics: Numerics) -> tuple[Stage, ...]
 
 def drive(name: str, store: str, study: str, *overrides: str) -> None:
     """Be the study's driver, which `mnnstudy run` keeps in a child process."""
-    from mnnstudy.study import forecast, schedule, session
+    from mnnstudy.driver import schedule, session
+    from mnnstudy.planning import forecast
 
     if name == "unshared":
         forecast.stages_of = schedule.stages_of = own_stages
-    session.run_file(study, overrides, store)
+    session.run_file(study, overrides, store, RunOptions())
     os._exit(0)
 
 

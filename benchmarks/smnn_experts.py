@@ -11,9 +11,9 @@ import pandas as pd
 import torch
 
 import mnnstudy
+from mnnstudy.api.models import find_model
 from mnnstudy.models.committees import among_neighbours
 from mnnstudy.store.store import Store
-from mnnstudy.study.models import find_model
 
 
 def examine(study: str, run: str) -> dict[str, float]:

@@ -17,18 +17,18 @@ from steps_stock import CHANNELS_LAST, PAPER, STOCK, STREAMS, stock_step
 from torch import Tensor
 
 from mnnstudy.isolation import own_process
-from mnnstudy.methods.engines import training_engine
 from mnnstudy.methods.joint import JointTask
-from mnnstudy.methods.probe import noise_context
-from mnnstudy.methods.task import StageTask
-from mnnstudy.methods.tasks import new_task
+from mnnstudy.runtime.engines import training_engine
+from mnnstudy.runtime.gpus import find_gpus
+from mnnstudy.runtime.loading import new_task
+from mnnstudy.runtime.probe import noise_context
 from mnnstudy.spec.datasets import NAMED_DATASETS
 from mnnstudy.spec.document import parse_override
 from mnnstudy.spec.settings import parse_settings
 from mnnstudy.spec.trial import resolve
 from mnnstudy.training.engine import Engine
-from mnnstudy.training.gpus import find_gpus
 from mnnstudy.training.loop import Stepper
+from mnnstudy.training.task import StageTask
 
 STAGES = ("root", "branches", "joint")
 

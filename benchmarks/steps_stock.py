@@ -12,9 +12,9 @@ from torch.nn import functional as F
 from mnnstudy.models.centers import center_loss, move_centers
 from mnnstudy.models.layers import Convolution
 from mnnstudy.models.routing import combine, route
+from mnnstudy.runtime.gpus import find_gpus
 from mnnstudy.training.cuda import CudaEngine, EagerCudaEngine
 from mnnstudy.training.engine import Engine
-from mnnstudy.training.gpus import find_gpus
 
 
 @dataclass(frozen=True)
@@ -38,10 +38,10 @@ def stock_step(
     """As in the paper, every branch sees the whole batch in the joint stage, and is masked."""
     layout = torch.channels_last if way.channels_last else torch.contiguous_format
     network, images = _plain(network, way).to(memory_format=layout), images.to(memory_format=layout)
-    taught = network.branches if stage == "branches" else network
+    trained = network.branches if stage == "branches" else network
     network.eval()
-    taught.train()
-    weights = [each for name, each in taught.named_parameters() if "hierarchy" not in name]
+    trained.train()
+    weights = [each for name, each in trained.named_parameters() if "hierarchy" not in name]
     fused = {"fused": True} if way.tuned else {}
     optimizers = [torch.optim.SGD(weights, 1e-4, momentum=0.9, weight_decay=5e-4, **fused)]
     if stage == "joint":

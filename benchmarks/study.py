@@ -44,8 +44,8 @@ def objective(config: dict[str, Any], folder: Path) -> None:
 
     from mnnstudy.data.cache import DataCache
     from mnnstudy.isolation import own_process
-    from mnnstudy.methods.engines import training_engine
-    from mnnstudy.methods.execute import execute
+    from mnnstudy.runtime.engines import training_engine
+    from mnnstudy.runtime.execute import execute
     from mnnstudy.spec.trial import resolve
     from mnnstudy.store.stage import Numerics, stages_of
     from mnnstudy.store.store import Store

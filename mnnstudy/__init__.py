@@ -4,70 +4,41 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from mnnstudy.errors import StudyStoppedError, UserError
-    from mnnstudy.study.best import best
-    from mnnstudy.study.cleanup import gc
-    from mnnstudy.study.doctor import doctor
-    from mnnstudy.study.explaining import explain
-    from mnnstudy.study.exporting import export
-    from mnnstudy.study.observer import Observer
-    from mnnstudy.study.plan import plan
-    from mnnstudy.study.predicting import predict
-    from mnnstudy.study.reading import results, status
-    from mnnstudy.study.remote import logs, stop, submit
-    from mnnstudy.study.removal import rename, rm
-    from mnnstudy.study.reporting import dashboard
-    from mnnstudy.study.running import run
-    from mnnstudy.study.single import train
-    from mnnstudy.study.starting import init
+    from mnnstudy.api.best import best as best
+    from mnnstudy.api.dashboard import dashboard as dashboard
+    from mnnstudy.api.doctor import doctor as doctor
+    from mnnstudy.api.explain import explain as explain
+    from mnnstudy.api.export import export as export
+    from mnnstudy.api.gc import gc as gc
+    from mnnstudy.api.init import init as init
+    from mnnstudy.api.jobs import logs as logs
+    from mnnstudy.api.jobs import stop as stop
+    from mnnstudy.api.jobs import submit as submit
+    from mnnstudy.api.plan import plan as plan
+    from mnnstudy.api.predict import predict as predict
+    from mnnstudy.api.rename import rename as rename
+    from mnnstudy.api.results import results as results
+    from mnnstudy.api.rm import rm as rm
+    from mnnstudy.api.run import run as run
+    from mnnstudy.api.status import status as status
+    from mnnstudy.api.train import train as train
+    from mnnstudy.driver.observer import Observer as Observer
+    from mnnstudy.errors import StudyStoppedError as StudyStoppedError
+    from mnnstudy.errors import UserError as UserError
 
-__all__ = [
-    "Observer",
-    "StudyStoppedError",
-    "UserError",
-    "best",
-    "dashboard",
-    "doctor",
-    "explain",
-    "export",
-    "gc",
-    "init",
-    "logs",
-    "plan",
-    "predict",
-    "rename",
-    "results",
-    "rm",
-    "run",
-    "status",
-    "stop",
-    "submit",
-    "train",
-]
-
+_COMMANDS = "best dashboard doctor explain export gc init plan predict rename results rm run status"
 # Each is imported on first use, so that no command pays for another's libraries.
 _MODULES = {
-    "errors": ("StudyStoppedError", "UserError"),
-    "study.best": ("best",),
-    "study.removal": ("rename", "rm"),
-    "study.cleanup": ("gc",),
-    "study.doctor": ("doctor",),
-    "study.explaining": ("explain",),
-    "study.exporting": ("export",),
-    "study.observer": ("Observer",),
-    "study.plan": ("plan",),
-    "study.predicting": ("predict",),
-    "study.reading": ("results", "status"),
-    "study.remote": ("logs", "stop", "submit"),
-    "study.reporting": ("dashboard",),
-    "study.running": ("run",),
-    "study.single": ("train",),
-    "study.starting": ("init",),
+    **{name: f"api.{name}" for name in (*_COMMANDS.split(), "train")},
+    **dict.fromkeys(("logs", "stop", "submit"), "api.jobs"),
+    **dict.fromkeys(("StudyStoppedError", "UserError"), "errors"),
+    "Observer": "driver.observer",
 }
+
+__all__ = list(_MODULES)
 
 
 def __getattr__(name: str) -> Any:
-    for module, names in _MODULES.items():
-        if name in names:
-            return getattr(import_module(f"{__name__}.{module}"), name)
-    raise AttributeError(f"module 'mnnstudy' has no attribute '{name}'")
+    if name not in _MODULES:
+        raise AttributeError(f"module 'mnnstudy' has no attribute '{name}'")
+    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)

@@ -22,7 +22,7 @@ from importlib import import_module
 from typing import IO, Any, ParamSpec, TypeVar
 
 from mnnstudy.errors import ChildDiedError
-from mnnstudy.terminal import outlive_terminal
+from mnnstudy.process import outlive_terminal
 
 P = ParamSpec("P")
 T = TypeVar("T")

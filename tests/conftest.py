@@ -18,8 +18,8 @@ import pytest  # noqa: E402
 import torch  # noqa: E402
 
 from mnnstudy.data.cache import DataCache  # noqa: E402
+from mnnstudy.runtime.gpus import find_gpus  # noqa: E402
 from mnnstudy.store.store import Store  # noqa: E402
-from mnnstudy.training.gpus import find_gpus  # noqa: E402
 from tests.pretend_gpu import pretend_gpu  # noqa: E402
 from tests.s3 import s3_server  # noqa: E402
 from tests.stages import run_in_process  # noqa: E402

@@ -22,7 +22,7 @@ def s3_server(folder):
 
     def is_up():
         with suppress(UnreachableError, FileNotFoundError):
-            return not bucket.BucketPath.of("s3://test/up").write_bytes(b"up")
+            return not bucket.BucketPath.of("s3://test/up").save("up")
         return False
 
     with pytest.MonkeyPatch.context() as patch, (folder / "log").open("w") as log:

@@ -2,8 +2,9 @@
 
 import torch
 
-from mnnstudy.methods import tasks
-from mnnstudy.methods.execute import context_of, execute
+import mnnstudy
+from mnnstudy.runtime import loading
+from mnnstudy.runtime.execute import context_of, execute
 from mnnstudy.store.stage import Numerics, stages_of
 from mnnstudy.training.engine import Engine
 from tests.support import TINY, trial_of
@@ -28,7 +29,7 @@ def last_stage(store, settings="", engine=None, seed=0, trains=False, capacity=N
 def new_task(store, settings="", engine=None, **options):
     engine = engine or Engine()
     stage = last_stage(store, settings, engine, **options)
-    return tasks.new_task(stage.spec, context_of(stage, store, engine))
+    return loading.new_task(stage.spec, context_of(stage, store, engine))
 
 
 def trained(store, settings="", engine=None, **options):
@@ -43,24 +44,16 @@ def batches(task):
     return task.train.augmented(task.order(random), "none", 0, random)
 
 
-def run_in_process(monkeypatch, store, file, *overrides, fail=lambda stage: None):
-    """A study whose stages train here, one by one, in place of on Ray. All else is as it ships.
+def run_in_process(monkeypatch, store, file, *overrides, fail=lambda stage: None, **options):
+    """`run --in-process` on one core. `fail` may return a failure for a stage, as Ray would."""
+    from mnnstudy.driver.driver import Driver
 
-    This makes many small studies affordable, and their order certain. `fail` may return a failure
-    for a stage.
-    """
+    def next_stage(driver, plain=Driver.next_stage):
+        while (stage := plain(driver)) and (failure := fail(stage)):
+            driver.stage_failed(stage, failure)
+        return stage
 
-    from mnnstudy.study import session
-
-    def train(definition, driver, allocation, observer):
-        while stage := driver.next_stage():
-            if failure := fail(stage):
-                driver.stage_failed(stage, failure)
-            elif all(
-                driver.epochs_ended(stage, [each]) for each in execute(stage, store, Engine())
-            ):
-                driver.stage_ended(stage)
-        assert driver.is_finished()
-
-    monkeypatch.setattr(session, "_train", train)
-    return session.run_file(file, ["resources={gpus: 0, cpus: 1}", *overrides], store.root)
+    arguments = (file, "resources={gpus: 0, cpus: 1}", *overrides)
+    with monkeypatch.context() as patch:
+        patch.setattr(Driver, "next_stage", next_stage)
+        return mnnstudy.run(*arguments, store=store.root, in_process=True, **options)

@@ -19,13 +19,13 @@ import psutil
 import pytest
 
 from mnnstudy.data.cache import DataCache
+from mnnstudy.driver.observer import Observer
 from mnnstudy.spec.datasets import NAMED_DATASETS
 from mnnstudy.spec.document import parse_override
 from mnnstudy.spec.settings import parse_settings
 from mnnstudy.spec.trial import resolve
 from mnnstudy.store.records import Role, RunRecord
 from mnnstudy.store.store import Store
-from mnnstudy.study.observer import Observer
 
 REPOSITORY = Path(__file__).parents[1]
 COMMAND = [sys.executable, "-m", "mnnstudy"]

@@ -23,7 +23,7 @@ from mnnstudy.spec import methods
 from mnnstudy.spec.bundled import STUDIES
 from mnnstudy.spec.datasets import NAMED_DATASETS
 from mnnstudy.spec.groups import read_groups
-from mnnstudy.spec.outline import SECTIONS
+from mnnstudy.spec.sections import SECTIONS
 from mnnstudy.spec.settings import SETTINGS
 from mnnstudy.spec.stages import Fit
 from mnnstudy.store.store import Store

@@ -95,7 +95,7 @@ class Count(mnnstudy.Observer):
         self.runs += 1
 
 import sklearn.cluster  # which sets variables of its own as it is imported
-from mnnstudy.methods import engines
+from mnnstudy.runtime import engines
 engines.keep_freed_memory = None  # glibc's thresholds cannot be put back, so they must not be set
 numpy.save("one.npy", numpy.zeros((8, 8)))
 before = state()

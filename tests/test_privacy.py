@@ -2,8 +2,8 @@ import pytest
 
 from mnnstudy.cluster.trainable import failure_of
 from mnnstudy.errors import UserError
-from mnnstudy.privacy import without_credentials, without_secrets
 from mnnstudy.store.store import Store
+from mnnstudy.text import without_credentials, without_secrets
 
 
 def test_secrets_leave_urls_and_messages(monkeypatch):

@@ -5,7 +5,7 @@ import re
 
 import pandas as pd
 
-from mnnstudy.spec.text import printable
+from mnnstudy.text import printable
 
 TEXT_COLUMNS = (
     "Study",

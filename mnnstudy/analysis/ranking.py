@@ -4,8 +4,7 @@ from collections import Counter
 from collections.abc import Collection
 from dataclasses import replace
 
-from mnnstudy.analysis.trials import TrialSummary, summaries
-from mnnstudy.analysis.view import StudyView
+from mnnstudy.analysis.view import StudyView, TrialSummary, summaries
 from mnnstudy.spec.metrics import METRICS
 from mnnstudy.spec.study import FRESH_SEEDS
 

@@ -12,8 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mnnstudy.analysis.grid import are_numbers, in_order
-from mnnstudy.analysis.trials import TrialSummary, trials_by_id
-from mnnstudy.analysis.view import StudyView
+from mnnstudy.analysis.view import StudyView, TrialSummary, trials_by_id
 from mnnstudy.spec.metrics import METRICS
 from mnnstudy.spec.settings import Settings, Value
 
@@ -23,7 +22,7 @@ _LOG_RATIO = 10
 
 
 @dataclass(frozen=True)
-class Proposal:
+class SearchTrial:
     number: int
     changes: Settings
     trial: TrialSummary
@@ -34,16 +33,16 @@ class Proposal:
         return self.trial.estimate(metric).mean if is_whole else math.nan
 
 
-def proposals(view: StudyView) -> list[Proposal]:
+def proposals(view: StudyView) -> list[SearchTrial]:
     trials = trials_by_id(view)
     return [
-        Proposal(role.number or 0, role.changes, trials[role.trial])
+        SearchTrial(role.number or 0, role.changes, trials[role.trial])
         for role in view.roles
         if role.design == "search" and role.trial in trials
     ]
 
 
-def scored(found: Sequence[Proposal], metric: str) -> list[Proposal]:
+def scored(found: Sequence[SearchTrial], metric: str) -> list[SearchTrial]:
     return [each for each in found if not math.isnan(each.score(metric))]
 
 
@@ -103,7 +102,7 @@ class Scale:
         return low * (high / low) ** shares if self.is_log else low + (high - low) * shares
 
 
-def scales(found: Sequence[Proposal]) -> dict[str, Scale]:
+def scales(found: Sequence[SearchTrial]) -> dict[str, Scale]:
     """Of each setting that all these proposals set, and not to one value."""
     names = found[0].changes if found else {}
     shared = [name for name in names if all(name in each.changes for each in found)]
@@ -117,7 +116,7 @@ class Importance:
     shares: dict[str, float]  # they sum to 1; the largest comes first
 
 
-def importance(found: Sequence[Proposal], metric: str) -> Importance | None:
+def importance(found: Sequence[SearchTrial], metric: str) -> Importance | None:
     """By Optuna's evaluators. None if the scored proposals are too few, or all alike."""
     found = scored(found, metric)
     axes = scales(found)

@@ -9,8 +9,7 @@ import pandas as pd
 from mnnstudy.analysis.effects import effects
 from mnnstudy.analysis.intervals import MAX_SEEDS, Effect, Estimate
 from mnnstudy.analysis.ranking import best_trials
-from mnnstudy.analysis.trials import TrialSummary, summaries, trials_by_id
-from mnnstudy.analysis.view import StudyView, arm_of
+from mnnstudy.analysis.view import StudyView, TrialSummary, arm_of, summaries, trials_by_id
 from mnnstudy.spec.metrics import METRICS
 
 Row = dict[str, Any]

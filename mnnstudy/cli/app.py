@@ -18,13 +18,23 @@ import typer
 import mnnstudy
 from mnnstudy.cli import cluster, models, upkeep
 from mnnstudy.cli.failures import reported
-from mnnstudy.cli.following import follow_study
-from mnnstudy.cli.options import Format, Json, Output, Overrides, Stored, StorePath, Studies, Study
-from mnnstudy.cli.stopping import stoppable
+from mnnstudy.cli.following import follow_study, stoppable
+from mnnstudy.cli.options import (
+    Format,
+    Json,
+    MixCode,
+    Output,
+    Overrides,
+    Rerun,
+    Stored,
+    StorePath,
+    Studies,
+    Study,
+)
 from mnnstudy.errors import UserError
 from mnnstudy.isolation import NOTES, own_process
-from mnnstudy.spec.text import printable
-from mnnstudy.terminal import outlive_terminal
+from mnnstudy.process import outlive_terminal
+from mnnstudy.text import printable
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -74,7 +84,7 @@ def init(
     store: StorePath = None,
 ) -> None:
     """Write a study file to edit. It fits one to your data, or copies a bundled one."""
-    from mnnstudy.study.starting import init
+    from mnnstudy.api.init import init
 
     typer.echo(file := init(source, output, store))
     typer.echo(f"Edit it, then try: mnnstudy plan {printable(shlex.quote(str(file)))}", err=True)
@@ -88,11 +98,24 @@ def run(
     address: Annotated[
         str | None, typer.Option(help="On a cluster's node: auto, or the head's HOST:6379.")
     ] = None,
+    rerun: Rerun = False,
+    mix_code: MixCode = False,
+    in_process: Annotated[
+        bool, typer.Option("--in-process", help="One stage at a time, without Ray: for a debugger.")
+    ] = False,
 ) -> None:
     """Run a study, or resume or extend it. Nothing is trained twice."""
     arguments = (study, *(overrides or ()))
     follow_study(
-        lambda observer: mnnstudy.run(*arguments, store=store, address=address, observer=observer),
+        lambda observer: mnnstudy.run(
+            *arguments,
+            store=store,
+            address=address,
+            observer=observer,
+            rerun=rerun,
+            mix_code=mix_code,
+            in_process=in_process,
+        ),
         "Stopped. Run the same command to go on from here.",
     )
 
@@ -108,8 +131,8 @@ def plan(
     ] = True,
 ) -> None:
     """Check a study, and show its runs, stages, time and disk. Trains nothing."""
+    from mnnstudy.api.plan import plan
     from mnnstudy.cli.summaries import plan_lines
-    from mnnstudy.study.plan import plan
 
     found = plan(study, *overrides or (), store=store, estimate=estimate)
     typer.echo(json.dumps(dataclasses.asdict(found), indent=1) if as_json else plan_lines(found))
@@ -122,12 +145,12 @@ def status(
     address: Annotated[str | None, typer.Option(help="Also show this cluster's jobs.")] = None,
 ) -> None:
     """Show where studies stand, and why any run did not finish."""
+    from mnnstudy.api.status import status
     from mnnstudy.cli.summaries import status_lines
-    from mnnstudy.study.reading import status
 
     jobs = {}
     if address:
-        from mnnstudy.study.remote import job_states
+        from mnnstudy.api.jobs import job_states
 
         jobs = job_states(address)
     typer.echo(status_lines(status(*studies or (), store=store), bool(studies), jobs))
@@ -147,8 +170,8 @@ def results(
     form: Annotated[Format, typer.Option("--format")] = Format.table,
 ) -> None:
     """Show results, with means and 95% intervals over seeds."""
+    from mnnstudy.api.results import read_views
     from mnnstudy.cli.printing import print_results
-    from mnnstudy.study.reading import read_views
 
     print_results(read_views(studies or (), store), Table.runs if runs else table, metric, form)
 
@@ -160,7 +183,7 @@ def best(
     store: StorePath = None,
 ) -> None:
     """Print the best trial's settings as a study file."""
-    from mnnstudy.study.best import best
+    from mnnstudy.api.best import best
 
     typer.echo(best(study, *overrides or (), store=store), nl=False)
 
@@ -182,8 +205,8 @@ def dashboard(
     store: StorePath = None,
 ) -> None:
     """Write the dashboard: one HTML page that works offline."""
+    from mnnstudy.driver.dashboard import Dashboard, logged_names
     from mnnstudy.store.store import Store
-    from mnnstudy.study.report import Dashboard, logged_names
 
     opened = Store.open(store)
     page = Dashboard(
@@ -232,9 +255,9 @@ def train(
     as_json: Json = False,
 ) -> None:
     """Train one run in this process, without Ray, Optuna or MLflow."""
+    from mnnstudy.api.train import train
     from mnnstudy.cli.progress import EpochLines
     from mnnstudy.cli.summaries import metric_lines
-    from mnnstudy.study.single import train
 
     outlive_terminal()
     ending = train(*settings or (), store=store, threads=threads, observer=EpochLines())
@@ -245,8 +268,8 @@ def train(
 @app.command()
 def doctor() -> None:
     """Check this machine and its GPUs. Paste what it prints into a bug report."""
+    from mnnstudy.api.doctor import doctor
     from mnnstudy.cli.summaries import diagnosis_lines
-    from mnnstudy.study.doctor import doctor
 
     typer.echo(diagnosis_lines(found := doctor()))
     raise typer.Exit(1 if found.problems else 0)

@@ -5,9 +5,9 @@ from typing import Annotated
 import typer
 
 from mnnstudy.cli.following import follow_study
-from mnnstudy.cli.options import JobsAddress, Overrides, StorePath, Study
+from mnnstudy.cli.options import JobsAddress, MixCode, Overrides, Rerun, StorePath, Study
 from mnnstudy.errors import UserError
-from mnnstudy.spec.text import printable
+from mnnstudy.text import printable
 
 app = typer.Typer()
 
@@ -18,13 +18,26 @@ Submitted = Annotated[
 
 @app.command()
 def submit(
-    study: Study, overrides: Overrides = None, address: JobsAddress = None, store: StorePath = None
+    study: Study,
+    overrides: Overrides = None,
+    address: JobsAddress = None,
+    store: StorePath = None,
+    rerun: Rerun = False,
+    mix_code: MixCode = False,
 ) -> None:
     """Send a study to a cluster as a Ray job. Submitting again resumes or extends it."""
+    from mnnstudy.api.jobs import submit
     from mnnstudy.cli.progress import EpochLines
-    from mnnstudy.study.remote import submit
 
-    done = submit(study, *overrides or (), address=address, store=store, observer=EpochLines())
+    done = submit(
+        study,
+        *overrides or (),
+        address=address,
+        store=store,
+        observer=EpochLines(),
+        rerun=rerun,
+        mix_code=mix_code,
+    )
     typer.echo(f"{printable(done.study)} is running. Follow it with status, logs or dashboard.")
 
 
@@ -36,7 +49,7 @@ def logs(
     following: Annotated[bool, typer.Option("--follow", "-f", help="Until the job ends.")] = False,
 ) -> None:
     """Show what a submitted study has printed."""
-    from mnnstudy.study.remote import follow, logs
+    from mnnstudy.api.jobs import follow, logs
 
     arguments = (study, *(overrides or ()))
     for text in (
@@ -48,7 +61,7 @@ def logs(
 @app.command()
 def stop(study: Submitted, overrides: Overrides = None, address: JobsAddress = None) -> None:
     """Stop a submitted study. It keeps what it has trained."""
-    from mnnstudy.study.remote import stop
+    from mnnstudy.api.jobs import stop
 
     was_running = stop(study, *overrides or (), address=address)
     typer.echo("Stopped. Submit it again to go on from here." if was_running else "It had ended.")
@@ -71,7 +84,7 @@ def node(
 @app.command(hidden=True)
 def job(store: str, name: str, ticket: str, version: str) -> None:
     """What `submit` has the cluster's head run."""
-    from mnnstudy.study.running import run_submitted
+    from mnnstudy.api.run import run_submitted
 
     follow_study(
         lambda observer: run_submitted(store, name, ticket, version, observer=observer), "Stopped."

@@ -11,8 +11,7 @@ from typing import NoReturn
 import typer
 
 from mnnstudy.errors import StudyStoppedError, UserError
-from mnnstudy.privacy import without_secrets
-from mnnstudy.spec.text import printable, shortened
+from mnnstudy.text import printable, shortened, without_secrets
 
 _BAD_PATHS = (PermissionError, IsADirectoryError, NotADirectoryError)
 
@@ -26,7 +25,7 @@ def reported() -> Iterator[None]:
     except StudyStoppedError as error:
         _fail(str(error), error, status=1)
     except Exception as error:
-        from mnnstudy.store.files import DISK_FULL
+        from mnnstudy.store.folder import DISK_FULL
 
         if isinstance(error, OSError) and error.errno in DISK_FULL:
             _fail(str(StudyStoppedError.disk_full()), error, status=1)

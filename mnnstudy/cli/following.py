@@ -1,16 +1,16 @@
-"""A study followed to its end, as `run` and a cluster's job both do."""
+"""A long command followed to its end, or to a calm stop by Ctrl-C or SIGTERM."""
 
-from collections.abc import Callable
+import signal
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, NoReturn
 
 import typer
 
-from mnnstudy.cli.stopping import stoppable
-from mnnstudy.terminal import outlive_terminal
+from mnnstudy.process import outlive_terminal
 
 if TYPE_CHECKING:
-    from mnnstudy.study.observer import Observer
-    from mnnstudy.study.running import Report
+    from mnnstudy.driver.observer import Observer, Report
 
 
 def follow_study(start: Callable[["Observer"], "Report"], farewell: str) -> NoReturn:
@@ -23,3 +23,13 @@ def follow_study(start: Callable[["Observer"], "Report"], farewell: str) -> NoRe
         from mnnstudy.cli.printing import print_report
     print_report(report)
     raise typer.Exit(1 if report.runs_failed else 0)
+
+
+@contextmanager
+def stoppable(farewell: str, status: int = 130) -> Iterator[None]:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    except KeyboardInterrupt:
+        typer.echo(farewell, err=True)
+        raise typer.Exit(status) from None

@@ -34,8 +34,8 @@ def predict(
     store: StorePath = None,
 ) -> None:
     """Classify images with a trained run."""
+    from mnnstudy.api.predict import predict
     from mnnstudy.cli.printing import print_predictions
-    from mnnstudy.study.predicting import predict
 
     print_predictions(predict(study, *images or (), run=run, top=top, store=store), form)
 
@@ -55,8 +55,8 @@ def explain(
     store: StorePath = None,
 ) -> None:
     """Show how runs route images. Also where each branch looks, and the loss landscape."""
+    from mnnstudy.api.explain import explain
     from mnnstudy.cli.progress import EpochLines
-    from mnnstudy.study.explaining import explain
 
     found = explain(
         study,
@@ -79,6 +79,6 @@ def export(
     store: StorePath = None,
 ) -> None:
     """Save a trained run as an MLflow model."""
-    from mnnstudy.study.exporting import export
+    from mnnstudy.api.export import export
 
     typer.echo(export(study, output, run=run, store=store))

@@ -30,6 +30,10 @@ JobsAddress = Annotated[
     str | None,
     typer.Option("--address", help="Such as http://HEAD:8265. Default: $RAY_API_SERVER_ADDRESS."),
 ]
+Rerun = Annotated[
+    bool, typer.Option("--rerun", help="Train again the finished runs that other code trained.")
+]
+MixCode = Annotated[bool, typer.Option("--mix-code", help="Or add runs beside them.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Output = Annotated[Path | None, typer.Option("--output", "-o", help="The file to write.")]
 

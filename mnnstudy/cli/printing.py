@@ -14,12 +14,12 @@ from mnnstudy.analysis import formats
 from mnnstudy.analysis.display import CONTEXT, readable, readable_predictions
 from mnnstudy.analysis.findings import findings
 from mnnstudy.analysis.view import StudyView
+from mnnstudy.api.results import results_of
 from mnnstudy.spec.metrics import METRICS
-from mnnstudy.spec.text import printable
-from mnnstudy.study.reading import results_of
+from mnnstudy.text import printable
 
 if TYPE_CHECKING:
-    from mnnstudy.study.running import Report
+    from mnnstudy.driver.observer import Report
 
 _WRAPPED_WIDTH = 16  # to which a column of text may be wrapped before a metric is left out
 _MAX_WRAPPED_ROWS = 300

@@ -10,11 +10,11 @@ from rich.progress import BarColumn, Progress, TaskID, TextColumn
 from rich.table import Column
 
 from mnnstudy.cli.summaries import duration
+from mnnstudy.driver.observer import Observer
 from mnnstudy.spec.settings import show
-from mnnstudy.spec.text import printable
 from mnnstudy.store.records import Epoch, RunRecord
 from mnnstudy.store.stage import Stage
-from mnnstudy.study.observer import Observer
+from mnnstudy.text import printable
 
 _QUIET_SECONDS = 60  # without a terminal, the longest that a study goes without a line
 

@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Any
 from rich.filesize import decimal
 
 from mnnstudy.spec.settings import show
-from mnnstudy.spec.text import printable
+from mnnstudy.text import printable
 
 if TYPE_CHECKING:
-    from mnnstudy.study.cleanup import Garbage
-    from mnnstudy.study.doctor import Diagnosis
-    from mnnstudy.study.plan import Plan
-    from mnnstudy.study.reading import Status
-    from mnnstudy.study.removal import Removal
+    from mnnstudy.api.doctor import Diagnosis
+    from mnnstudy.api.plan import Plan
+    from mnnstudy.api.rm import Removal
+    from mnnstudy.api.status import Status
+    from mnnstudy.driver.cleanup import Garbage
 
 _STATES = ("finished", "running", "pending", "pruned", "diverged", "failed")
 

@@ -8,7 +8,7 @@ import typer
 
 from mnnstudy.cli.options import Overrides, Stored, StorePath, Studies
 from mnnstudy.isolation import NOTES
-from mnnstudy.spec.text import printable
+from mnnstudy.text import printable
 
 app = typer.Typer()
 
@@ -18,8 +18,8 @@ Yes = Annotated[bool, typer.Option("--yes", "-y", help="Delete without asking.")
 @app.command()
 def gc(studies: Studies = None, store: StorePath = None, yes: Yes = False) -> None:
     """Free the weights of all but the best trials. Results stay."""
+    from mnnstudy.api.gc import gc
     from mnnstudy.cli.summaries import garbage_lines
-    from mnnstudy.study.cleanup import gc
 
     found = gc(*studies or (), store=store)
     typer.echo(garbage_lines(found))
@@ -36,8 +36,8 @@ def rm(
     study: Stored, overrides: Overrides = None, store: StorePath = None, yes: Yes = False
 ) -> None:
     """Remove a study from the store, Optuna and MLflow. Stages that others use stay."""
+    from mnnstudy.api.rm import rm
     from mnnstudy.cli.summaries import removal_lines
-    from mnnstudy.study.removal import rm
 
     typer.echo(removal_lines(rm(study, *overrides or (), store=store)))
     if _is_confirmed(yes):
@@ -50,7 +50,7 @@ def rename(
     study: Stored, name: Annotated[str, typer.Argument(metavar="NAME")], store: StorePath = None
 ) -> None:
     """Rename a study in the store, Optuna and MLflow."""
-    from mnnstudy.study.removal import rename
+    from mnnstudy.api.rename import rename
 
     rename(study, name, store=store)
     override = shlex.quote(f"name={name}")

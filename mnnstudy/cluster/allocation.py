@@ -8,17 +8,17 @@ from dataclasses import dataclass, field
 import psutil
 
 from mnnstudy.errors import UserError
+from mnnstudy.runtime.gpus import Gpus, find_gpus, gpu_mode
 from mnnstudy.spec.settings import show
 from mnnstudy.spec.study import Resources
 from mnnstudy.store.records import cpu_name
 from mnnstudy.store.stage import Numerics
-from mnnstudy.training.gpus import Gpus, find_gpus, gpu_mode
 
 _WORKER_BYTES = 3 * 2**30  # about what a worker needs for VGG16 with ten branches on the CPU
 
 
 @dataclass(frozen=True)
-class Node:
+class Machine:
     cores: int
     gpus: int
     memory: float  # in bytes
@@ -65,10 +65,10 @@ class Allocation:
         return self.devices.name if self.gpus else cpu_name(self.threads)
 
 
-def this_machine() -> Node:
+def this_machine() -> Machine:
     from joblib import cpu_count  # unlike os.cpu_count, it heeds affinity and container limits
 
-    return Node(cpu_count(), find_gpus().count, psutil.virtual_memory().total)
+    return Machine(cpu_count(), find_gpus().count, psutil.virtual_memory().total)
 
 
 def allocate(request: Resources, runs: int) -> Allocation:
@@ -82,7 +82,7 @@ def allocate(request: Resources, runs: int) -> Allocation:
     return Allocation(*share_out(request, runs, [machine]), find_gpus(), machine.memory)
 
 
-def share_out(request: Resources, runs: int, nodes: Sequence[Node]) -> tuple[float, float, int]:
+def share_out(request: Resources, runs: int, nodes: Sequence[Machine]) -> tuple[float, float, int]:
     """A run's cores and GPUs, and how many run at once.
 
     By default, one run on each GPU, or else the cores shared out between the runs. `runs` counts
@@ -105,7 +105,7 @@ def share_out(request: Resources, runs: int, nodes: Sequence[Node]) -> tuple[flo
     return cpus, gpus, min(runs, sum(node.slots(cpus, gpus) for node in usable))
 
 
-def _default_cpus(nodes: Sequence[Node], gpus: float, runs: int) -> float:
+def _default_cpus(nodes: Sequence[Machine], gpus: float, runs: int) -> float:
     if gpus:  # as many as leave no GPU idle
         cores = min(node.cores / min(runs, node.gpus * _fitting(gpus, 1)) for node in nodes)
         return math.floor(cores) or math.floor(100 * cores) / 100

@@ -8,11 +8,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from mnnstudy.cluster.startup import TOKEN_REMEDY
-from mnnstudy.environment import variables
 from mnnstudy.errors import UnreachableError, UserError
-from mnnstudy.privacy import without_secrets
+from mnnstudy.process import variables
+from mnnstudy.runtime.gpus import MODE_VARIABLE, gpu_mode
 from mnnstudy.spec.digest import digest
-from mnnstudy.training.gpus import MODE_VARIABLE, gpu_mode
+from mnnstudy.text import without_secrets
 
 ADDRESS_VARIABLE = "RAY_API_SERVER_ADDRESS"
 ENDED = ("succeeded", "failed", "stopped")

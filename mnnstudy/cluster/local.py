@@ -11,8 +11,8 @@ from pathlib import Path
 from mnnstudy.cluster.allocation import Allocation, this_machine
 from mnnstudy.cluster.node import CLUSTER_CONFIGURATION, PRIVATE_ENVIRONMENT
 from mnnstudy.cluster.startup import init
-from mnnstudy.environment import variables
-from mnnstudy.store.places import cache_folder
+from mnnstudy.process import variables
+from mnnstudy.store.store import cache_folder
 
 _ENVIRONMENT = {
     **PRIVATE_ENVIRONMENT,

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from mnnstudy.errors import UserError
-from mnnstudy.store.places import cache_folder
+from mnnstudy.store.store import cache_folder
 
 # Even with usage statistics off, a starting head asks cloud metadata addresses where it runs,
 # unless its home holds a cluster configuration.

@@ -7,12 +7,12 @@ import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from mnnstudy.cluster.allocation import Allocation, share_out
-from mnnstudy.cluster.fitness import CODE_REMEDY, Needs, faults
-from mnnstudy.cluster.nodes import live_nodes, node_of, possible_nodes
+from mnnstudy.cluster.node_check import CODE_REMEDY, Needs, faults
+from mnnstudy.cluster.ray_state import live_nodes, machine_of, possible_nodes
 from mnnstudy.errors import UserError
-from mnnstudy.privacy import without_secrets
+from mnnstudy.runtime.gpus import Gpus, find_gpus
 from mnnstudy.spec.study import Resources
-from mnnstudy.training.gpus import Gpus, find_gpus
+from mnnstudy.text import without_secrets
 
 _PATIENCE = 90  # seconds for all the nodes, each of which may have to import torch
 
@@ -29,7 +29,7 @@ def preflight(
     cpus, gpus, slots = share_out(request, runs, possible)
     needs = needs_of(gpus > 0)
     examine = ray.remote(max_calls=1, max_retries=0)(_examine)  # its process then frees the GPU
-    nodes = [node for node in live_nodes() if node_of(node["Resources"]).slots(cpus, gpus)]
+    nodes = [node for node in live_nodes() if machine_of(node["Resources"]).slots(cpus, gpus)]
     answers: dict[Any, str] = {
         examine.options(
             num_cpus=0,

@@ -13,7 +13,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from mnnstudy.errors import UserError
-from mnnstudy.privacy import without_secrets
+from mnnstudy.text import without_secrets
 
 TOKEN_REMEDY = "Set RAY_AUTH_TOKEN to the cluster's token, and RAY_AUTH_MODE as the cluster has it."
 

@@ -10,16 +10,16 @@ from typing import Any
 from ray import tune
 
 from mnnstudy.cluster.allocation import Allocation
-from mnnstudy.cluster.board import Failure
-from mnnstudy.cluster.collector import rare_collections
-from mnnstudy.cluster.fitness import Needs, faults
+from mnnstudy.cluster.node_check import Needs, faults
+from mnnstudy.cluster.queue import Failure
 from mnnstudy.errors import UnreachableError
 from mnnstudy.isolation import own_process
-from mnnstudy.privacy import without_secrets
-from mnnstudy.store.files import DISK_FULL
+from mnnstudy.process import rare_collections
+from mnnstudy.store.folder import DISK_FULL
 from mnnstudy.store.records import Epoch
 from mnnstudy.store.stage import Stage
 from mnnstudy.store.store import Store
+from mnnstudy.text import without_secrets
 
 _REPORT_SECONDS = 0.5  # quicker epochs are reported together
 
@@ -31,8 +31,8 @@ def train_stage(stage: Stage, store: Store, allocation: Allocation, note: Note) 
     with rare_collections():
         import torch
 
-        from mnnstudy.methods.engines import training_engine
-        from mnnstudy.methods.execute import execute
+        from mnnstudy.runtime.engines import training_engine
+        from mnnstudy.runtime.execute import execute
 
     own_process()
     torch.set_num_threads(allocation.threads)

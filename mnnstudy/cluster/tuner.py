@@ -1,4 +1,4 @@
-"""Ray Tune as the scheduler: each Tune trial is one stage that a board hands out."""
+"""Ray Tune as the scheduler: each Tune trial is one stage that a queue hands out."""
 
 import logging
 import pickle
@@ -14,11 +14,11 @@ from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
 from mnnstudy.cluster.allocation import Allocation
-from mnnstudy.cluster.board import Board, Failure
-from mnnstudy.cluster.nodes import possible_nodes
+from mnnstudy.cluster.queue import Failure, StageQueue
+from mnnstudy.cluster.ray_state import keep_idle_actors, possible_nodes
 from mnnstudy.cluster.trainable import Job, Setup, StageError, StageTrainable
-from mnnstudy.environment import variables
 from mnnstudy.errors import StudyStoppedError
+from mnnstudy.process import variables
 from mnnstudy.store.records import Epoch
 
 _ENVIRONMENT = {
@@ -32,14 +32,14 @@ _RECOUNT_SECONDS = 2
 
 
 @variables(_ENVIRONMENT)
-def run_stages(board: Board, setup: Setup, scratch: Path) -> None:
-    """Train stages until the board is finished. An error that the board raises ends it at once."""
-    slots = _Slots(board, setup.allocation)
+def run_stages(queue: StageQueue, setup: Setup, scratch: Path) -> None:
+    """Train stages until the queue is finished. An error that the queue raises ends it at once."""
+    slots = _Slots(queue, setup.allocation)
     tuner = tune.Tuner(
         StageTrainable,
         tune_config=tune.TuneConfig(
-            search_alg=_Source(board, setup, slots),
-            scheduler=_Listener(board, slots, setup.allocation),
+            search_alg=_Source(queue, setup, slots),
+            scheduler=_Listener(queue, slots, setup.allocation),
             num_samples=-1,
             reuse_actors=True,
             trial_dirname_creator=lambda trial: trial.trial_id,
@@ -60,7 +60,7 @@ def run_stages(board: Board, setup: Setup, scratch: Path) -> None:
 
 
 class _Abort(BaseException):
-    """Takes a board's error past Tune, which would wrap it and wait for every running epoch."""
+    """Takes a queue's error past Tune, which would wrap it and wait for every running epoch."""
 
     def __init__(self, error: Exception) -> None:
         self.error = error
@@ -84,13 +84,13 @@ class _Unsaved:
 class _Slots:
     """Which of Tune's trials hold a slot, and how many slots there are."""
 
-    def __init__(self, board: Board, allocation: Allocation) -> None:
-        self._board = board
+    def __init__(self, queue: StageQueue, allocation: Allocation) -> None:
+        self._queue = queue
         self._allocation = allocation
         self._total = allocation.slots
         self._counted = time.monotonic()
         self.taken: set[str] = set()
-        # Those on a node that is unfit. Each idles there, so that no other stage is sent to it.
+        # Those on a node that is unusable. Each idles there, so that no other stage is sent to it.
         self.parked: dict[str, str] = {}
 
     def has_room(self) -> bool:
@@ -100,26 +100,26 @@ class _Slots:
             self._total = sum(
                 node.slots(allocation.cpus, allocation.gpus) for node in possible_nodes()
             )
-            self._board.resize(max(0, self._total - len(self.parked)))
+            self._queue.resize(max(0, self._total - len(self.parked)))
             if self.parked and len(self.parked) >= self._total:
                 raise StudyStoppedError(f"No node is fit. {next(iter(self.parked.values()))}")
         return len(self.taken) < self._total
 
 
 class _Source(_Unsaved, Searcher):
-    def __init__(self, board: Board, setup: Setup, slots: _Slots) -> None:
+    def __init__(self, queue: StageQueue, setup: Setup, slots: _Slots) -> None:
         super().__init__()
-        self._board = board
+        self._queue = queue
         self._setup = setup
         self._slots = slots
 
     def suggest(self, trial_id: str) -> Any:
         with _aborting():
-            if self._slots.has_room() and (stage := self._board.next_stage()):
+            if self._slots.has_room() and (stage := self._queue.next_stage()):
                 self._slots.taken.add(trial_id)
                 return {"job": Job(stage, self._setup)}
             is_idle = len(self._slots.taken) == len(self._slots.parked)
-            return Searcher.FINISHED if is_idle and self._board.is_finished() else None
+            return Searcher.FINISHED if is_idle and self._queue.is_finished() else None
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
         self._slots.taken.discard(trial_id)
@@ -130,17 +130,15 @@ class _Source(_Unsaved, Searcher):
 
 
 class _Listener(_Unsaved, FIFOScheduler):
-    def __init__(self, board: Board, slots: _Slots, allocation: Allocation) -> None:
+    def __init__(self, queue: StageQueue, slots: _Slots, allocation: Allocation) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
-        self._board = board
+        self._queue = queue
         self._parked = slots.parked
         # On a cluster, an idle worker would hold what another job could use.
         self._idle_workers = allocation.slots if allocation.is_local else 0
 
     def on_trial_add(self, tune_controller: Any, trial: Trial) -> None:
-        """Tune keeps only one idle worker, so the others would start anew after each wait."""
-        cache = tune_controller._tune_controller._actor_cache
-        cache.increase_max(trial.placement_group_factory, by=self._idle_workers)
+        keep_idle_actors(tune_controller, trial, self._idle_workers)
         self._idle_workers = 0
 
     def on_trial_result(self, tune_controller: Any, trial: Trial, result: dict[str, Any]) -> str:
@@ -149,22 +147,22 @@ class _Listener(_Unsaved, FIFOScheduler):
             if "faults" in result:
                 if trial.trial_id not in self._parked:
                     self._parked[trial.trial_id] = result["faults"]
-                    self._board.stage_failed(stage, Failure("node", result["faults"]))
-                return self.STOP if self._board.is_finished() else self.CONTINUE
+                    self._queue.stage_failed(stage, Failure("node", result["faults"]))
+                return self.STOP if self._queue.is_finished() else self.CONTINUE
             for text in result["notes"]:
-                self._board.note(text)
+                self._queue.note(text)
             epochs = [Epoch(**epoch) for epoch in result["epochs"]]
-            if epochs and not self._board.epochs_ended(stage, epochs):
+            if epochs and not self._queue.epochs_ended(stage, epochs):
                 return self.STOP
             if result["published"]:
-                self._board.stage_ended(stage)
+                self._queue.stage_ended(stage)
                 return self.STOP
         return self.CONTINUE
 
     def on_trial_error(self, tune_controller: Any, trial: Trial) -> None:
         with _aborting():
             if self._parked.pop(trial.trial_id, None) is None:
-                self._board.stage_failed(trial.config["job"].stage, _failure(trial))
+                self._queue.stage_failed(trial.config["job"].stage, _failure(trial))
 
 
 def _failure(trial: Trial) -> Failure:

@@ -21,7 +21,7 @@ from mnnstudy.data.saving import save
 from mnnstudy.errors import DamagedError, UserError
 from mnnstudy.isolation import NOTES
 from mnnstudy.spec.datasets import DATA_INFO, DATA_LOCK, NAMED_DATASETS, DataInfo
-from mnnstudy.spec.text import printable
+from mnnstudy.text import printable
 
 _NOTICEABLE_FILES = 1000
 

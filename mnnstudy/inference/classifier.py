@@ -8,13 +8,12 @@ from numpy.typing import NDArray
 from mnnstudy.data.batches import Batches
 from mnnstudy.data.cache import Prepared
 from mnnstudy.data.dataset import Split
-from mnnstudy.inference.card import Card
-from mnnstudy.inference.inputs import Pixels
-from mnnstudy.methods.evaluation import Predictions, predict
-from mnnstudy.methods.task import Weights
-from mnnstudy.methods.tasks import restore
+from mnnstudy.inference.inputs import Card, Pixels
+from mnnstudy.runtime.loading import restore
 from mnnstudy.spec.stages import parse_spec
 from mnnstudy.training.engine import Engine
+from mnnstudy.training.evaluation import Predictions, predict
+from mnnstudy.training.task import Weights
 
 
 class Classifier:

@@ -1,4 +1,4 @@
-"""New images in the form that a network was trained on."""
+"""A model's card, and new images in the form that it says the network was trained on."""
 
 from collections.abc import Iterator, Sequence
 from itertools import groupby
@@ -8,12 +8,27 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
+from pydantic import BaseModel
 
 from mnnstudy.data.cache import Prepared
 from mnnstudy.data.images import decode_files, find_images, fitted
 from mnnstudy.data.named import WHITES
 from mnnstudy.errors import UserError
-from mnnstudy.inference.card import Card
+from mnnstudy.spec.datasets import DataInfo
+
+
+class Card(BaseModel):
+    name: str  # of the run
+    stage: str
+    spec: dict[str, Any]  # as the stage's record holds it
+    data: DataInfo
+    mean: list[float]  # of each channel, over the training split
+    std: list[float]
+    # What black and white are in the training data. None if its values are not brightnesses.
+    levels: tuple[float, float] | None
+    branches: list[str]  # their names
+    threshold: float | None  # above which a branch answers, if routing goes by one
+
 
 Pixels = NDArray[Any]  # image, height, width, channel
 

@@ -9,7 +9,7 @@ from torch.nn import functional as F
 
 from mnnstudy.data.dataset import Split
 from mnnstudy.inference.classifier import Classifier
-from mnnstudy.methods.evaluation import predict
+from mnnstudy.training.evaluation import predict
 
 
 def landscape(

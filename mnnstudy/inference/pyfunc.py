@@ -5,8 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from mnnstudy.inference.card import Card
-from mnnstudy.inference.inputs import Pixels, from_pictures
+from mnnstudy.inference.inputs import Card, Pixels, from_pictures
 
 CARD = "card.json"
 WEIGHTS = "weights.safetensors"

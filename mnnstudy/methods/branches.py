@@ -6,11 +6,11 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from mnnstudy.methods.evaluation import batch_accuracy
 from mnnstudy.methods.modular import ModularTask
-from mnnstudy.methods.task import Context
 from mnnstudy.spec.stages import BranchesSpec
+from mnnstudy.training.evaluation import batch_accuracy
 from mnnstudy.training.optimizers import SGD
+from mnnstudy.training.task import Context
 
 
 class BranchesTask(ModularTask):

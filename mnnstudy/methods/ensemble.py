@@ -3,12 +3,12 @@
 import torch
 
 from mnnstudy.methods.root import RootTask
-from mnnstudy.methods.task import Context, UntrainedTask, Weights
 from mnnstudy.models.committees import EnsembleNetwork
 from mnnstudy.models.network import FlatNetwork
 from mnnstudy.spec.datasets import DataInfo
 from mnnstudy.spec.stages import EnsembleSpec, MemberSpec, RootSpec
-from mnnstudy.training.seeds import generator
+from mnnstudy.training.loop import generator
+from mnnstudy.training.task import Context, UntrainedTask, Weights
 
 
 class MemberTask(RootTask):
@@ -27,5 +27,5 @@ class EnsembleTask(UntrainedTask):
         self.network = self.engine.place(EnsembleNetwork(members))
 
     @staticmethod
-    def blank(spec: EnsembleSpec, data: DataInfo, weights: Weights) -> EnsembleNetwork:
+    def build_network(spec: EnsembleSpec, data: DataInfo, weights: Weights) -> EnsembleNetwork:
         return EnsembleNetwork([FlatNetwork(spec.backbone, data) for _ in range(spec.members)])

@@ -8,24 +8,24 @@ from dataclasses import dataclass
 
 import torch
 
-from mnnstudy.methods import grouping
-from mnnstudy.methods.evaluation import Predictions, accuracy, outputs, predict
-from mnnstudy.methods.growth import GrowthTask
-from mnnstudy.methods.lessons import Lesson
-from mnnstudy.methods.task import Context
 from mnnstudy.models.network import FlatNetwork
 from mnnstudy.models.routing import only
-from mnnstudy.models.tree import Node, mask
+from mnnstudy.models.tree import TreeNode, mask
 from mnnstudy.spec.stages import SplitSpec
-from mnnstudy.training.seeds import derive_seed
+from mnnstudy.training import grouping
+from mnnstudy.training.evaluation import Predictions, accuracy, outputs, predict
+from mnnstudy.training.growth import GrowthTask
+from mnnstudy.training.loop import derive_seed
+from mnnstudy.training.subproblems import Subproblem
+from mnnstudy.training.task import Context
 
 MIN_CLASSES_TO_SPLIT = 4
 
 
 @dataclass(frozen=True)
 class _Candidate:
-    leaf: Node  # with its new classes: the flat alternative
-    sides: list[Node]
+    leaf: TreeNode  # with its new classes: the flat alternative
+    sides: list[TreeNode]
 
 
 class SplitTask(GrowthTask):
@@ -37,21 +37,23 @@ class SplitTask(GrowthTask):
         self._held_out, self.left_out = context.held_out().of_classes, context.is_held_out
         self.candidates: list[_Candidate] = []
         if not context.parents:
-            changed = [top := Node(self.new, context.new_flat(spec.backbone))]
+            changed = [top := TreeNode(self.new, context.new_flat(spec.backbone))]
         else:
             top, changed = self.network.top, self._add_classes(spec.retrain_routers)
-        self._plant(top)
+        self._set_tree(top)
         changed += [side for each in self.candidates for side in each.sides]
-        self.teach([Lesson(node.net, node.classes, node.classes) for node in changed if node.net])
+        self.set_subproblems(
+            [Subproblem(node.net, node.classes, node.classes) for node in changed if node.net]
+        )
 
-    def _add_classes(self, retrain_routers: bool) -> list[Node]:
+    def _add_classes(self, retrain_routers: bool) -> list[TreeNode]:
         """Each goes to the leaf that most of its images reach. Returns the nodes to be trained."""
         leaves = self.network.top.leaves()
         reached = self._class_means(self.network.root, self.new).argmax(dim=1).tolist()
-        gains: dict[Node, list[int]] = {}
+        gains: dict[TreeNode, list[int]] = {}
         for label, leaf in zip(self.new, reached, strict=True):
             gains.setdefault(leaves[leaf], []).append(label)
-        changed: dict[Node, None] = {}
+        changed: dict[TreeNode, None] = {}
         for leaf, above in list(self.network.top.walk()):
             if gained := gains.get(leaf):
                 if leaf.net and len(leaf.classes) + len(gained) >= MIN_CLASSES_TO_SPLIT:
@@ -66,7 +68,7 @@ class SplitTask(GrowthTask):
                 changed |= dict.fromkeys((*above, leaf) if retrain_routers else [leaf])
         return list(changed)
 
-    def _sides(self, net: FlatNetwork, old: list[int], gained: list[int]) -> list[Node]:
+    def _sides(self, net: FlatNetwork, old: list[int], gained: list[int]) -> list[TreeNode]:
         """The old classes in two by their confusions, each new one with those it is taken for."""
         images = self._held_out(old + gained)
         logits_BN = only(outputs(self.engine, net, images).cpu(), mask(old, self._classes))
@@ -78,7 +80,7 @@ class SplitTask(GrowthTask):
         )
         sides = [sorted(label for label, side in placed if side == each) for each in (0, 1)]
         return [
-            Node(classes, deepcopy(net) if len(classes) > 1 else None)
+            TreeNode(classes, deepcopy(net) if len(classes) > 1 else None)
             for classes in sides
             if all(sides)
         ]
@@ -88,7 +90,9 @@ class SplitTask(GrowthTask):
             images, leaf = self._held_out(each.leaf.classes), each.leaf
             flat, split = (
                 predict(
-                    self.engine, self._tree(Node(leaf.classes, leaf.net, children=children)), images
+                    self.engine,
+                    self._tree(TreeNode(leaf.classes, leaf.net, children=children)),
+                    images,
                 )
                 for children in ([], each.sides)
             )
@@ -96,5 +100,5 @@ class SplitTask(GrowthTask):
                 flat.logits_BN, images.labels
             ):
                 leaf.children = each.sides  # and the flat network becomes their router
-        self._plant(self.network.top)
+        self._set_tree(self.network.top)
         return predict(self.engine, self.network, self.validation)

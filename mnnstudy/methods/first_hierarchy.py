@@ -4,10 +4,10 @@ import torch
 from torch import Tensor
 
 from mnnstudy.errors import SettingError
-from mnnstudy.methods.grouping import kmeans
 from mnnstudy.models.hierarchy import Hierarchy
 from mnnstudy.spec.stages import HierarchySpec
-from mnnstudy.training.seeds import derive_seed, generator
+from mnnstudy.training.grouping import kmeans
+from mnnstudy.training.loop import derive_seed, generator
 
 
 def first_hierarchy(centers: Tensor, spec: HierarchySpec, seed: int) -> Hierarchy:

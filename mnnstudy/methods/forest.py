@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 import torch
 
-from mnnstudy.methods.task import Context, UntrainedTask, Weights
 from mnnstudy.models.forest import Forest
 from mnnstudy.spec.datasets import DataInfo
 from mnnstudy.spec.stages import ForestSpec
-from mnnstudy.training.seeds import derive_seed
+from mnnstudy.training.loop import derive_seed
+from mnnstudy.training.task import Context, UntrainedTask, Weights
 
 
 class ForestTask(UntrainedTask):
@@ -23,10 +23,10 @@ class ForestTask(UntrainedTask):
         self.fitted = RandomForestClassifier(spec.trees, random_state=seed, n_jobs=threads)
         self.fitted.fit(values, self.train.labels.cpu().numpy())
         tensors = _tensors([each.tree_ for each in self.fitted.estimators_])
-        self.network = self.engine.place(self.blank(spec, self.data, tensors))
+        self.network = self.engine.place(self.build_network(spec, self.data, tensors))
 
     @staticmethod
-    def blank(spec: ForestSpec, data: DataInfo, weights: Weights) -> Forest:
+    def build_network(spec: ForestSpec, data: DataInfo, weights: Weights) -> Forest:
         return Forest(weights, len(data.classes))
 
 

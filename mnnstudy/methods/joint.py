@@ -10,10 +10,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from mnnstudy.methods.evaluation import batch_accuracy
 from mnnstudy.methods.modular import ModularTask
 from mnnstudy.methods.root import RootPass
-from mnnstudy.methods.task import Context
 from mnnstudy.models.centers import move_centers
 from mnnstudy.models.routing import combine, route
 from mnnstudy.spec.stages import JointSpec
@@ -24,7 +22,9 @@ from mnnstudy.training.dispatch import (
     planned_capacities,
     run_branches,
 )
+from mnnstudy.training.evaluation import batch_accuracy
 from mnnstudy.training.optimizers import SGD, Adam
+from mnnstudy.training.task import Context
 
 WARM_UP = 0.05  # the share of the stage for which the affiliation stays as it began
 FIRST_LOAD_MARGIN = 0.15  # a branch also gets samples of classes that resemble its own

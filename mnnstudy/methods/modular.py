@@ -3,15 +3,15 @@
 import torch
 from torch import Tensor
 
-from mnnstudy.methods.evaluation import accuracy, predict
 from mnnstudy.methods.first_hierarchy import first_hierarchy
-from mnnstudy.methods.grouping import size_metrics, snapshot
-from mnnstudy.methods.task import Context, StageTask, Weights
 from mnnstudy.models.hierarchy import Hierarchy
 from mnnstudy.models.network import FlatNetwork, ModularNetwork
 from mnnstudy.spec.datasets import DataInfo
 from mnnstudy.spec.stages import BranchesSpec, JointSpec
 from mnnstudy.store.records import HierarchyRecord, unnamed_superclasses
+from mnnstudy.training.evaluation import accuracy, predict
+from mnnstudy.training.grouping import size_metrics, snapshot
+from mnnstudy.training.task import Context, StageTask, Weights
 
 
 class ModularTask(StageTask):
@@ -28,7 +28,9 @@ class ModularTask(StageTask):
         self._remember(0)
 
     @staticmethod
-    def blank(spec: BranchesSpec | JointSpec, data: DataInfo, weights: Weights) -> ModularNetwork:
+    def build_network(
+        spec: BranchesSpec | JointSpec, data: DataInfo, weights: Weights
+    ) -> ModularNetwork:
         flat, prototypes = FlatNetwork(spec.backbone, data), weights["hierarchy.prototypes"].clone()
         return ModularNetwork(flat, Hierarchy(flat.centers, prototypes, spec.hierarchy.threshold))
 

@@ -4,14 +4,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from mnnstudy.methods.evaluation import batch_accuracy
-from mnnstudy.methods.task import Context, StageTask, Weights
 from mnnstudy.models.centers import center_loss, move_centers
 from mnnstudy.models.network import FlatNetwork, ModularNetwork
 from mnnstudy.spec.datasets import DataInfo
 from mnnstudy.spec.stages import JointSpec, RootSpec, StageSpec
 from mnnstudy.training.engine import Engine
+from mnnstudy.training.evaluation import batch_accuracy
 from mnnstudy.training.optimizers import SGD
+from mnnstudy.training.task import Context, StageTask, Weights
 
 
 class RootPass:
@@ -48,7 +48,7 @@ class FlatTask(StageTask):
         self.optimizer = SGD([*self.network.parameters(), *self._helpers.parameters()], spec.fit)
 
     @staticmethod
-    def blank(spec: StageSpec, data: DataInfo, weights: Weights) -> FlatNetwork:
+    def build_network(spec: StageSpec, data: DataInfo, weights: Weights) -> FlatNetwork:
         return FlatNetwork(spec.backbone, data)
 
     def state(self) -> dict[str, Tensor]:

@@ -7,11 +7,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from mnnstudy.methods.evaluation import batch_accuracy
 from mnnstudy.methods.root import FlatTask
-from mnnstudy.methods.task import Context
 from mnnstudy.spec.backbones import BACKBONES
 from mnnstudy.spec.stages import SefSpec
+from mnnstudy.training.evaluation import batch_accuracy
+from mnnstudy.training.task import Context
 
 
 class SefTask(FlatTask):

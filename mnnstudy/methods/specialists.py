@@ -7,18 +7,18 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from mnnstudy.methods import grouping
-from mnnstudy.methods.evaluation import batch_accuracy, outputs
-from mnnstudy.methods.lessons import Lesson, LessonsTask, members_of
-from mnnstudy.methods.task import Context, StageTask, Weights
 from mnnstudy.models.committees import SpecialistNetwork
 from mnnstudy.models.network import FlatNetwork
 from mnnstudy.models.routing import mixture, route
 from mnnstudy.spec.datasets import DataInfo
-from mnnstudy.spec.stages import ClustersSpec, FineSpec, TuneSpec
+from mnnstudy.spec.stages import ClustersSpec, FineSpec, FinetuneSpec
 from mnnstudy.store.records import HierarchyRecord
+from mnnstudy.training import grouping
+from mnnstudy.training.evaluation import batch_accuracy, outputs
+from mnnstudy.training.loop import derive_seed
 from mnnstudy.training.optimizers import SGD
-from mnnstudy.training.seeds import derive_seed
+from mnnstudy.training.subproblems import Subproblem, SubproblemsTask, members_of
+from mnnstudy.training.task import Context, StageTask, Weights
 
 
 def _threshold(spec: FineSpec | ClustersSpec) -> float:
@@ -31,7 +31,9 @@ class _SpecialistTask(StageTask):
     network: SpecialistNetwork
 
     @staticmethod
-    def blank(spec: FineSpec | ClustersSpec, data: DataInfo, weights: Weights) -> SpecialistNetwork:
+    def build_network(
+        spec: FineSpec | ClustersSpec, data: DataInfo, weights: Weights
+    ) -> SpecialistNetwork:
         flat = FlatNetwork(spec.backbone, data)
         return SpecialistNetwork(flat, weights["affiliation"], weights["nearest"], _threshold(spec))
 
@@ -46,7 +48,7 @@ class _SpecialistTask(StageTask):
         )
 
 
-class SpecialiseTask(_SpecialistTask, LessonsTask):
+class SpecialiseTask(_SpecialistTask, SubproblemsTask):
     """Groups the classes, and trains a branch for each group on the frozen trunk."""
 
     def __init__(self, spec: FineSpec | ClustersSpec, context: Context) -> None:
@@ -70,7 +72,9 @@ class SpecialiseTask(_SpecialistTask, LessonsTask):
                     branch.get_submodule("classifier").reset_parameters()  # type: ignore[operator]
         self.network = self.engine.place(network)
         groups = zip(network.branches, members_of(affiliation_NK), strict=True)
-        self.teach([Lesson(branch, own, own) for branch, own in groups], network.trunk)
+        self.set_subproblems(
+            [Subproblem(branch, own, own) for branch, own in groups], network.trunk
+        )
 
 
 class _Features(nn.Module):
@@ -91,13 +95,13 @@ def with_overlap(
     return (belief_NK >= 1 / (gamma * disjoint_NK.shape[1])).float().maximum(disjoint_NK)
 
 
-class TuneTask(_SpecialistTask):
+class FinetuneTask(_SpecialistTask):
     """HD-CNN's last stage: everything trains on the weighted mean of all branches."""
 
-    def __init__(self, spec: TuneSpec, context: Context) -> None:
+    def __init__(self, spec: FinetuneSpec, context: Context) -> None:
         super().__init__(spec, context)
         self._consistency = spec.consistency
-        self.network = self.blank(spec, self.data, context.parents[0])
+        self.network = self.build_network(spec, self.data, context.parents[0])
         self.network.load_state_dict(context.parents[0])
         self.optimizer = SGD(self.engine.place(self.network).parameters(), spec.fit)
         self._shares_K = F.normalize(

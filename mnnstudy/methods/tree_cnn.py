@@ -7,11 +7,11 @@ from copy import deepcopy
 
 from torch import Tensor
 
-from mnnstudy.methods.growth import GrowthTask
-from mnnstudy.methods.lessons import Lesson
-from mnnstudy.methods.task import Context
-from mnnstudy.models.tree import Node
+from mnnstudy.models.tree import TreeNode
 from mnnstudy.spec.stages import AttachSpec
+from mnnstudy.training.growth import GrowthTask
+from mnnstudy.training.subproblems import Subproblem
+from mnnstudy.training.task import Context
 
 
 class AttachTask(GrowthTask):
@@ -28,7 +28,7 @@ class AttachTask(GrowthTask):
                 before, self.new, self._class_means(top.net, self.new)[:, slots], spec.threshold
             )
         else:
-            top = Node([], context.new_flat(spec.backbone))
+            top = TreeNode([], context.new_flat(spec.backbone))
             groups = [[label] for label in self.new]
         children = [self._child(classes, top) for classes in groups]
         changed = [child for child in children if child not in top.children]
@@ -38,16 +38,20 @@ class AttachTask(GrowthTask):
             label: slot for classes, slot in zip(groups, slots, strict=True) for label in classes
         }
         assert top.net is not None
-        self._plant(Node(sorted(targets), top.net, sorted(slots), children))
-        lessons = [Lesson(each.net, each.classes, each.classes) for each in changed if each.net]
-        self.teach([Lesson(top.net, list(targets), slots, list(targets.values())), *lessons])
+        self._set_tree(TreeNode(sorted(targets), top.net, sorted(slots), children))
+        subproblems = [
+            Subproblem(each.net, each.classes, each.classes) for each in changed if each.net
+        ]
+        self.set_subproblems(
+            [Subproblem(top.net, list(targets), slots, list(targets.values())), *subproblems]
+        )
 
-    def _child(self, classes: list[int], top: Node) -> Node:
+    def _child(self, classes: list[int], top: TreeNode) -> TreeNode:
         earlier = [child for child in top.children if set(child.classes) <= set(classes)]
         if earlier and earlier[0].classes == classes:
             return earlier[0]
         start = next((child.net for child in earlier if child.net), top.net)
-        return Node(classes, deepcopy(start) if len(classes) > 1 else None)
+        return TreeNode(classes, deepcopy(start) if len(classes) > 1 else None)
 
 
 def attach(

@@ -3,15 +3,15 @@
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from mnnstudy.methods import grouping
-from mnnstudy.methods.evaluation import batch_accuracy, outputs
 from mnnstudy.methods.root import FlatTask
-from mnnstudy.methods.task import Context
 from mnnstudy.models.layers import Residual
 from mnnstudy.spec.backbones import BACKBONES
 from mnnstudy.spec.stages import LevelsSpec
 from mnnstudy.store.records import HierarchyRecord
-from mnnstudy.training.seeds import derive_seed
+from mnnstudy.training import grouping
+from mnnstudy.training.evaluation import batch_accuracy, outputs
+from mnnstudy.training.loop import derive_seed
+from mnnstudy.training.task import Context
 
 
 class LevelsTask(FlatTask):

@@ -17,21 +17,23 @@ from mnnstudy.spec.datasets import DataInfo
 
 
 @dataclass(eq=False)
-class Node:
+class TreeNode:
     """Every network has an output for each class of the data, and uses those in `outputs`."""
 
     classes: list[int]
     net: FlatNetwork | None = None  # a leaf of one class needs none
     outputs: list[int] = field(default_factory=list)  # if empty: `classes`
-    children: list["Node"] = field(default_factory=list)
+    children: list["TreeNode"] = field(default_factory=list)
 
-    def walk(self, above: tuple["Node", ...] = ()) -> Iterator[tuple["Node", tuple["Node", ...]]]:
+    def walk(
+        self, above: tuple["TreeNode", ...] = ()
+    ) -> Iterator[tuple["TreeNode", tuple["TreeNode", ...]]]:
         """Each node, parents first, with the nodes above it."""
         yield self, above
         for child in self.children:
             yield from child.walk((*above, self))
 
-    def leaves(self) -> list["Node"]:
+    def leaves(self) -> list["TreeNode"]:
         return [node for node, _ in self.walk() if not node.children]
 
 
@@ -56,7 +58,7 @@ class _Descent(nn.Module):
     outputs: Tensor
     members: Tensor  # of each child
 
-    def __init__(self, node: Node, classes: int) -> None:
+    def __init__(self, node: TreeNode, classes: int) -> None:
         super().__init__()
         self._leaves = len(node.leaves())
         self.below = nn.ModuleList(_Descent(child, classes) for child in node.children)
@@ -87,7 +89,7 @@ class TreeNetwork(RoutedNetwork):
     root_is_classifier = False
     affiliation: Tensor
 
-    def __init__(self, top: Node, classes: int) -> None:
+    def __init__(self, top: TreeNode, classes: int) -> None:
         super().__init__()
         self.top = top
         self.trunk, self.root = nn.Identity(), _Descent(top, classes)
@@ -107,11 +109,11 @@ class TreeNetwork(RoutedNetwork):
             weights["fan_T"].tolist(), weights["classes_TN"], weights["outputs_TN"], strict=True
         )
 
-        def node() -> Node:
+        def node() -> TreeNode:
             fan, *masks = next(rows)
             classes, outputs = (each.nonzero()[:, 0].tolist() for each in masks)
             net = FlatNetwork(backbone, data) if len(classes) > 1 else None
-            return Node(classes, net, outputs, [node() for _ in range(fan)])
+            return TreeNode(classes, net, outputs, [node() for _ in range(fan)])
 
         network = cls(node(), len(data.classes))
         network.load_state_dict(weights)

@@ -3,7 +3,7 @@
 from mnnstudy.analysis.display import readable
 from mnnstudy.analysis.ranking import contenders, pareto_front
 from mnnstudy.analysis.tables import cost_table
-from mnnstudy.analysis.trials import TrialSummary, summaries
+from mnnstudy.analysis.view import TrialSummary, summaries
 from mnnstudy.plots.panel import Figure, Panel, Source, Table, Trace
 from mnnstudy.plots.style import BLUE, LABEL_LENGTH, ORANGE, plain, titled
 from mnnstudy.spec.metrics import METRICS

@@ -5,7 +5,7 @@ from functools import partial
 from mnnstudy.analysis.display import number, readable
 from mnnstudy.analysis.effects import effects
 from mnnstudy.analysis.tables import ablation_table, effects_table
-from mnnstudy.analysis.trials import trials_by_id
+from mnnstudy.analysis.view import trials_by_id
 from mnnstudy.plots.panel import Figure, Panel, Source, Table, by_metric
 from mnnstudy.plots.style import BLUE, GREY, INK, rows_axis, titled
 from mnnstudy.spec.metrics import METRICS

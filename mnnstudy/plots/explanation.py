@@ -12,7 +12,7 @@ from plotly.colors import hex_to_rgb, sequential
 
 from mnnstudy.analysis.display import number
 from mnnstudy.data.pictures import as_png, picture
-from mnnstudy.inference.card import Card
+from mnnstudy.inference.inputs import Card
 from mnnstudy.plots.page import Page, Row
 from mnnstudy.plots.panel import Figure, Panel, Picture, Table
 from mnnstudy.plots.style import BLUE, GREY, ORANGE, PALE_BLUE, PALETTE, plain, titled

@@ -14,7 +14,7 @@ from mnnstudy.analysis.hierarchy import (
     ladders,
     partition_of,
 )
-from mnnstudy.analysis.trials import summaries
+from mnnstudy.analysis.view import summaries
 from mnnstudy.plots.panel import Figure, Panel, Source, Table
 from mnnstudy.plots.style import PALETTE, plain
 from mnnstudy.store.records import RunRecord

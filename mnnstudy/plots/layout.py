@@ -5,7 +5,6 @@ from pathlib import Path
 
 from mnnstudy.errors import UserError, suggestion
 from mnnstudy.plots import (
-    comparison,
     cost,
     effects,
     explorer,
@@ -51,8 +50,8 @@ PANELS: dict[str, Callable[[Source], Panel | None]] = {
 }
 # These take all the page's studies at once.
 JOINT_PANELS: dict[str, Callable[[Sequence[Source]], Panel | None]] = {
-    "studies": comparison.studies_panel,
-    "methods": comparison.methods_panel,
+    "studies": summary.studies_panel,
+    "methods": summary.methods_panel,
 }
 
 

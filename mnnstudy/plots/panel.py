@@ -14,9 +14,9 @@ from mnnstudy.analysis.intervals import estimate
 from mnnstudy.analysis.search import Importance, importance, proposals
 from mnnstudy.analysis.view import StudyView, trial_label
 from mnnstudy.plots.style import plain
+from mnnstudy.spec.groups import Taxonomy
 from mnnstudy.spec.metrics import METRICS
 from mnnstudy.spec.settings import describe_changes
-from mnnstudy.spec.taxonomies import Taxonomy
 from mnnstudy.store.records import RunRecord
 
 Trace = dict[str, Any]  # as Plotly takes it

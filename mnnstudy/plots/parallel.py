@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from plotly.colors import sample_colorscale
 
-from mnnstudy.analysis.search import Proposal, Scale, scales, scored
+from mnnstudy.analysis.search import Scale, SearchTrial, scales, scored
 from mnnstudy.plots.panel import Figure, Panel, Source
 from mnnstudy.plots.search import marks, scores, search_panel
 from mnnstudy.plots.style import INK, SCALE, symbol, value_label
@@ -21,7 +21,7 @@ def parallel_panel(source: Source) -> Panel | None:
     return search_panel(source, "Parallel coordinates", caption, _parallel)
 
 
-def _parallel(source: Source, found: list[Proposal], metric: str) -> list[Figure]:
+def _parallel(source: Source, found: list[SearchTrial], metric: str) -> list[Figure]:
     sign = METRICS[metric].sign
     whole = sorted(scored(found, metric), key=lambda each: sign * each.score(metric))
     values: list[Value] = [*scores(whole, metric)]

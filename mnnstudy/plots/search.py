@@ -6,7 +6,7 @@ from itertools import combinations, islice
 import numpy as np
 
 from mnnstudy.analysis.search import (
-    Proposal,
+    SearchTrial,
     best_so_far,
     proposals,
     scales,
@@ -27,7 +27,7 @@ from mnnstudy.plots.style import (
 )
 from mnnstudy.spec.metrics import METRICS
 
-Draw = Callable[[Source, list[Proposal], str], list[Figure]]
+Draw = Callable[[Source, list[SearchTrial], str], list[Figure]]
 
 _MAX_CONTOURS = 6
 _MIN_TRIALS_FOR_CONTOURS = 6
@@ -47,11 +47,11 @@ def search_panel(source: Source, title: str, caption: str, draw: Draw) -> Panel 
     return Panel(title, caption, figures=figures) if figures else None
 
 
-def marks(source: Source, found: list[Proposal], metric: str) -> Trace:
+def marks(source: Source, found: list[SearchTrial], metric: str) -> Trace:
     return {"mode": "markers"} | source.points([each.trial.runs for each in found], metric)
 
 
-def scores(found: list[Proposal], metric: str) -> list[float]:
+def scores(found: list[SearchTrial], metric: str) -> list[float]:
     return [METRICS[metric].scale * each.score(metric) for each in found]
 
 
@@ -63,7 +63,7 @@ def history_panel(source: Source) -> Panel | None:
     return search_panel(source, "History", caption, _history)
 
 
-def _history(source: Source, found: list[Proposal], metric: str) -> list[Figure]:
+def _history(source: Source, found: list[SearchTrial], metric: str) -> list[Figure]:
     if not (whole := scored(found, metric)):
         return []
     numbers, values = [each.number for each in whole], scores(whole, metric)
@@ -95,7 +95,7 @@ def importance_panel(source: Source) -> Panel | None:
     return search_panel(source, "Importance", caption, _importance)
 
 
-def _importance(source: Source, found: list[Proposal], metric: str) -> list[Figure]:
+def _importance(source: Source, found: list[SearchTrial], metric: str) -> list[Figure]:
     if (result := source.importances[metric]) is None:
         return []
     shares = list(result.shares.values())
@@ -123,7 +123,7 @@ def slices_panel(source: Source) -> Panel | None:
     return search_panel(source, "Slices", caption, _slices)
 
 
-def _slices(source: Source, found: list[Proposal], metric: str) -> list[Figure]:
+def _slices(source: Source, found: list[SearchTrial], metric: str) -> list[Figure]:
     whole = scored(found, metric)
     shade = {
         "color": [each.number for each in whole],
@@ -150,7 +150,7 @@ def contours_panel(source: Source) -> Panel | None:
     return search_panel(source, "Contours", caption, _contours)
 
 
-def _contours(source: Source, found: list[Proposal], metric: str) -> list[Figure]:
+def _contours(source: Source, found: list[SearchTrial], metric: str) -> list[Figure]:
     if len(whole := scored(found, metric)) < _MIN_TRIALS_FOR_CONTOURS:
         return []
     axes = {name: scale for name, scale in scales(whole).items() if scale.is_numeric}

@@ -6,7 +6,7 @@ from typing import Any
 from mnnstudy.analysis.search import Scale
 from mnnstudy.spec.metrics import Metric
 from mnnstudy.spec.settings import Value, describe_changes
-from mnnstudy.spec.text import printable, shortened
+from mnnstudy.text import printable, shortened
 
 # From Okabe and Ito's palette, which colour-blind readers can tell apart.
 BLUE = "#0072b2"

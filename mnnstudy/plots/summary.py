@@ -1,12 +1,14 @@
 """The panels that are sentences and tables."""
 
+from collections.abc import Sequence
+
 import pandas as pd
 
 from mnnstudy.analysis.display import readable
 from mnnstudy.analysis.findings import findings
 from mnnstudy.analysis.hierarchy import collapse
-from mnnstudy.analysis.tables import trials_table
-from mnnstudy.analysis.trials import summaries
+from mnnstudy.analysis.tables import default_metric, methods_table, stacked, trials_table
+from mnnstudy.analysis.view import summaries
 from mnnstudy.plots.panel import Panel, Source, Table
 from mnnstudy.spec.metrics import METRICS
 from mnnstudy.store.records import RunRecord
@@ -70,3 +72,22 @@ def _reasons(source: Source, rows: list[tuple[RunRecord, str]]) -> Table | None:
         {"Run": source.view.name_of(run), "State": run.state, "Why": why} for run, why in rows
     )
     return Table(text, text, [source.link([run]) for run, _ in rows]) if rows else None
+
+
+def studies_panel(sources: Sequence[Source]) -> Panel | None:
+    views = [source.view for source in sources if source.view.records]
+    if len(views) < 2:
+        return None
+    every = stacked({view.name: trials_table(view, view.objectives[0]) for view in views})
+    if (full := every[every["best"]].drop(columns="best")).empty:
+        return None
+    caption = "A study with several objectives has a row for each trial on its Pareto front."
+    return Panel("The best of each study", caption, table=Table(readable(full, "trials"), full))
+
+
+def methods_panel(sources: Sequence[Source]) -> Panel | None:
+    views = [source.view for source in sources]
+    if len(full := methods_table(views, default_metric(views))) < 2:
+        return None
+    caption = "Each method on each data set, as in the paper's Table 1."
+    return Panel("Methods", caption, table=Table(readable(full, "methods"), full))

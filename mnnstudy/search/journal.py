@@ -28,7 +28,7 @@ class Proposal:
 
 
 class Journal:
-    """Only the holder of the study's claim may open one."""
+    """Only the holder of the study's lock may open one."""
 
     def __init__(self, storage: BaseStorage, manifest: StudyRecord, search: SearchSpec) -> None:
         self._search = search

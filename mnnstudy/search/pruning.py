@@ -15,16 +15,16 @@ def steps_reached(epoch: int, epochs: int) -> range:
     return range(STEPS * (epoch - 1) // epochs + 1, STEPS * epoch // epochs + 1)
 
 
-class Judge:
-    """Optuna's pruner, with a contest for each kind of stage.
+class Pruner:
+    """Optuna's pruner, with a study of its own for each kind of stage.
 
     A joint stage starts from a trained root, so early on it would beat any flat network.
     """
 
     def __init__(self, pruner: str, objective: str) -> None:
-        self._pruner = pruner
+        self._name = pruner
         self._direction = METRICS[objective].direction
-        self._contests: dict[str, optuna.Study] = {}
+        self._studies: dict[str, optuna.Study] = {}
         self._entries: dict[str, optuna.Trial] = {}
         self._shown: dict[str, dict[int, float]] = {}
 
@@ -36,7 +36,7 @@ class Judge:
             return False
         self._shown.setdefault(trial, {})[step] = value
         if trial not in self._entries:
-            self._entries[trial] = self._contest(stage).ask()
+            self._entries[trial] = self._study_for(stage).ask()
         self._entries[trial].report(value, step)
         return step < STEPS and self._entries[trial].should_prune()
 
@@ -48,12 +48,12 @@ class Judge:
             else:
                 entry.study.tell(entry, last)
 
-    def _contest(self, stage: str) -> optuna.Study:
-        if stage not in self._contests:
-            self._contests[stage] = optuna.create_study(
-                study_name=stage, direction=self._direction, pruner=_pruner(self._pruner)
+    def _study_for(self, stage: str) -> optuna.Study:
+        if stage not in self._studies:
+            self._studies[stage] = optuna.create_study(
+                study_name=stage, direction=self._direction, pruner=_pruner(self._name)
             )
-        return self._contests[stage]
+        return self._studies[stage]
 
 
 def _pruner(name: str) -> pruners.BasePruner:

@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mnnstudy.errors import UnreachableError, missing_extra
-from mnnstudy.privacy import without_secrets
-from mnnstudy.store.bucket import BucketPath
+from mnnstudy.store.location import Location
 from mnnstudy.store.study_folder import StudyFolder
+from mnnstudy.text import without_secrets
 
 if TYPE_CHECKING:
     from optuna.storages import BaseStorage
@@ -24,7 +24,7 @@ def has_database() -> bool:
 
 
 def open_storage(folder: StudyFolder) -> "BaseStorage":
-    """Only the holder of the study's claim may."""
+    """Only the holder of the study's lock may."""
     from optuna.storages import RDBStorage
 
     if url := os.environ.get(DATABASE_VARIABLE):
@@ -70,24 +70,24 @@ def _engine_options(url: str) -> dict[str, Any]:
     return {"pool_pre_ping": True, "connect_args": {"connect_timeout": 10}}
 
 
-def _journal(kept: Path | BucketPath, file: Path) -> "BaseStorage":
+def _journal(kept: Location, file: Path) -> "BaseStorage":
     """Optuna appends to a file. If the store is a bucket, that is a copy of the one kept there."""
     from optuna.storages.journal import JournalFileBackend, JournalStorage
 
     class Backend(JournalFileBackend):
         def append_logs(self, logs: list[dict[str, Any]]) -> None:
             super().append_logs(logs)
-            if isinstance(kept, BucketPath):
-                kept.write_bytes(file.read_bytes())
+            kept.upload(file)
 
-    if isinstance(kept, BucketPath):
-        file.write_bytes(kept.read_bytes() if kept.exists() else b"")
+    if kept.exists():
+        kept.download(file)
+    else:
+        file.write_bytes(b"")
     # A driver that died while writing leaves Optuna's lock, and half a line that breaks it.
     # What follows a damaged line is rebuilt from the study's records.
     Path(f"{file}.lock").unlink(missing_ok=True)
-    if file.exists():
-        with file.open("r+b") as opened:
-            opened.truncate(sum(map(len, takewhile(_is_whole, opened.readlines()))))
+    with file.open("r+b") as opened:
+        opened.truncate(sum(map(len, takewhile(_is_whole, opened.readlines()))))
     return JournalStorage(Backend(str(file)))
 
 

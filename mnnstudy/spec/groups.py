@@ -1,4 +1,4 @@
-"""A hierarchy given as a file: each superclass's name, with the names of its classes."""
+"""Named groups of classes: a hierarchy given as a file, or a taxonomy to compare one with."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -6,6 +6,7 @@ from pathlib import Path
 from unicodedata import normalize
 
 from mnnstudy.errors import UserError, suggestion
+from mnnstudy.spec.datasets import CIFAR100_GROUPS
 from mnnstudy.spec.document import as_list, parse_file, read_text
 
 
@@ -32,3 +33,26 @@ def read_groups(
     if missing := [name for name, label in labels.items() if label not in placed]:
         raise UserError(f"{path}: every class needs a group. Add: {', '.join(missing)}.")
     return tuple(groups)
+
+
+Taxonomy = tuple[Group, ...]
+
+
+def known_taxonomy(classes: tuple[str, ...]) -> Taxonomy | None:
+    """CIFAR-100's coarse classes, if these are its fine ones, by whatever way they came."""
+    labels = {name: label for label, name in enumerate(classes)}
+    groups = {name: members.split() for name, members in CIFAR100_GROUPS.items()}
+    if sorted(classes) != sorted(name for members in groups.values() for name in members):
+        return None
+    return tuple(Group(name, tuple(map(labels.__getitem__, groups[name]))) for name in groups)
+
+
+def read_taxonomy(path: Path, classes: tuple[str, ...]) -> Taxonomy:
+    groups = read_groups(path, classes)
+    placed: dict[int, str] = {}
+    for group in groups:
+        for label in group.classes:
+            if placed.setdefault(label, group.name) != group.name:
+                where = f"'{classes[label]}' is in both {placed[label]} and {group.name}"
+                raise UserError(f"{path}: {where}. A taxonomy gives each class one group.")
+    return groups

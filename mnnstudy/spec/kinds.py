@@ -13,7 +13,7 @@ from pydantic import Field, TypeAdapter, ValidationError
 from mnnstudy.errors import suggestion
 from mnnstudy.spec.document import Key, Tree
 from mnnstudy.spec.spelling import plain, spelt
-from mnnstudy.spec.text import shortened
+from mnnstudy.text import shortened
 
 T = TypeVar("T")
 Schema = dict[str, Any]

@@ -50,7 +50,9 @@ def _hd_cnn(read: Read) -> Steps:
     return [
         _root(read, holds_out=True),
         stages.FineSpec(backbone, _fit(read, "branches"), *shape, beta=None),
-        stages.TuneSpec(backbone, _fit(read, "joint"), *shape, read("beta"), read("consistency")),
+        stages.FinetuneSpec(
+            backbone, _fit(read, "joint"), *shape, read("beta"), read("consistency")
+        ),
     ]
 
 

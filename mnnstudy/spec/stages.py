@@ -119,7 +119,7 @@ class FineSpec(StageSpec):
 
 
 @dataclass(frozen=True)
-class TuneSpec(FineSpec):
+class FinetuneSpec(FineSpec):
     """HD-CNN's fine-tuning of everything."""
 
     kind = "tune"
@@ -211,7 +211,7 @@ _KINDS = (
         MemberSpec,
         EnsembleSpec,
         FineSpec,
-        TuneSpec,
+        FinetuneSpec,
         ClustersSpec,
     ),
     *(SplitSpec, AttachSpec, SefSpec, LevelsSpec, ExpertsSpec, StudentSpec, ForestSpec),

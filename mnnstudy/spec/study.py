@@ -10,7 +10,7 @@ from mnnstudy.spec.digest import digest
 from mnnstudy.spec.document import Key, Tree, as_list, as_mapping, parse_file, read_text
 from mnnstudy.spec.kinds import Choice, Number
 from mnnstudy.spec.metrics import METRICS
-from mnnstudy.spec.outline import Outline, outline, overridden
+from mnnstudy.spec.sections import Sections, overridden, parse_sections
 from mnnstudy.spec.settings import Settings, Value, parse_settings, parse_value, parse_values
 from mnnstudy.spec.space import SearchSpec, parse_search
 from mnnstudy.spec.spelling import fields
@@ -55,11 +55,11 @@ class StudySpec:
 
 def load_study(path: Path, overrides: Sequence[str] = ()) -> StudySpec:
     text = read_text(path)
-    written = outline(parse_file(text, path))
+    written = parse_sections(parse_file(text, path))
     document = overridden(written, overrides)
     entries = {str(key): (key, value) for key, value in document.items() if value is not None}
 
-    def section(name: str) -> Outline:
+    def section(name: str) -> Sections:
         return as_mapping(*entries[name]) if name in entries else {}
 
     objectives = _objectives(*entries["objective"]) if "objective" in entries else ("val_accuracy",)
@@ -86,7 +86,7 @@ def is_safe_name(name: str) -> bool:
     return not re.search(refused, name) and len(name.encode()) < 200
 
 
-def _name(path: Path, written: Outline, document: Outline) -> str:
+def _name(path: Path, written: Sections, document: Sections) -> str:
     """The study's name, with a suffix if overrides changed its base and did not rename it."""
     before: dict[str, Tree] = {str(key): value for key, value in written.items()}
     after: dict[str, Tree] = {str(key): value for key, value in document.items()}
@@ -127,14 +127,14 @@ def _seeds(key: Key, raw: Tree) -> tuple[int, ...]:
     return tuple(dict.fromkeys(SEED.parse(key, seed) for seed in raw))
 
 
-def _arms(mapping: Outline) -> dict[Key, Settings]:
+def _arms(mapping: Sections) -> dict[Key, Settings]:
     for name in mapping:
         if not name:
             raise UserError(f"{name.origin.place}: an arm needs a name.")
     return {name: parse_settings(as_mapping(name, raw)) for name, raw in mapping.items()}
 
 
-def _sweep(mapping: Outline) -> Sweep:
+def _sweep(mapping: Sections) -> Sweep:
     sweep = {}
     for key, raw in mapping.items():
         if not raw or isinstance(raw, dict):
@@ -149,6 +149,6 @@ def _objectives(key: Key, raw: Tree) -> tuple[str, ...]:
     return tuple(dict.fromkeys(OBJECTIVE.parse(key, name) for name in as_list(raw or None)))
 
 
-def _resources(mapping: Outline) -> Resources:
+def _resources(mapping: Sections) -> Resources:
     given = fields(mapping, RESOURCES)
     return Resources(**{str(key): RESOURCES[key].parse(key, raw) for key, raw in given.items()})

@@ -1,22 +1,26 @@
-"""S3-compatible storage, behind as much of `Path` as a store needs."""
+"""A store in S3-compatible storage."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from email.utils import parsedate_to_datetime
 from functools import cache, lru_cache
 from pathlib import Path, PurePosixPath
+from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
+from uuid import uuid4
 
-from mnnstudy.environment import variables
 from mnnstudy.errors import UnreachableError, missing_extra
-from mnnstudy.privacy import without_secrets
+from mnnstudy.process import variables
+from mnnstudy.store.lease import Lease, is_live
+from mnnstudy.text import without_secrets
 
 SCHEME = "s3://"
 REQUESTS_AT_ONCE = 16
 
 _NO_METADATA = "AWS_EC2_METADATA_DISABLED"
+_LEASES = "leases"
 _ABSENT = ("404", "NoSuchKey", "NoSuchBucket")
 _OVERTAKEN = ("PreconditionFailed", "ConditionalRequestConflict")
 
@@ -30,6 +34,9 @@ class Stat(NamedTuple):
 
 @dataclass(frozen=True, order=True)
 class BucketPath:
+    """A `Location`."""
+
+    readers = REQUESTS_AT_ONCE
     bucket: str
     key: PurePosixPath
     listed: Stat | None = field(default=None, compare=False)  # as `glob` found it
@@ -73,12 +80,11 @@ class BucketPath:
         """Files alone, since a bucket has no folders."""
         parts = PurePosixPath(pattern).parts
         fixed = next(place for place, part in enumerate(parts) if "*" in part)
-        for file in (self / "/".join(parts[:fixed])).walk():
+        for file in (self / "/".join(parts[:fixed])).files():
             if len(file.key.parts) == len(self.key.parts) + len(parts) and file.key.match(pattern):
                 yield file
 
-    def walk(self) -> list["BucketPath"]:
-        """Every file under this folder."""
+    def files(self) -> list["BucketPath"]:
         prefix = "".join(f"{part}/" for part in self.key.parts)
         pages = (
             _client().get_paginator("list_objects_v2").paginate(Bucket=self.bucket, Prefix=prefix)
@@ -103,8 +109,8 @@ class BucketPath:
         with self._errors():
             return bytes(self._call("get_object", **part)["Body"].read())
 
-    def write_bytes(self, content: bytes) -> None:
-        self._call("put_object", Body=content)
+    def save(self, content: str | bytes) -> None:
+        self._call("put_object", Body=content.encode() if isinstance(content, str) else content)
 
     def create(self, content: bytes) -> bool:
         """Write unless the file exists. Some servers let two writers through at the same moment."""
@@ -119,8 +125,58 @@ class BucketPath:
                 return False
         return True
 
-    def unlink(self, missing_ok: bool = True) -> None:
-        self._call("delete_object")
+    def remove(self) -> None:
+        for file in ([] if self.listed else self.files()) or [self]:
+            file._call("delete_object")
+
+    def move_to(self, target: "BucketPath") -> None:
+        for file in self.files():
+            if file.parent != self / _LEASES:
+                (target / str(file.key.relative_to(self.key))).save(file.read_bytes())
+        self.remove()
+
+    def free_bytes(self) -> None:
+        return None
+
+    def local_folder(self) -> None:
+        return None
+
+    @contextmanager
+    def fetched(self) -> Iterator[Path]:
+        with TemporaryDirectory() as folder:
+            self.download(copy := Path(folder, self.name))
+            yield copy
+
+    @contextmanager
+    def new_file(self) -> Iterator[Path]:
+        with TemporaryDirectory() as folder:
+            yield (draft := Path(folder, self.name))
+            self.upload(draft)
+
+    @contextmanager
+    def new_set(self, index: str, text: Callable[[Path, str], str]) -> Iterator[Path]:
+        """A bucket cannot rename a folder, so each writer has its own, which its index names.
+
+        If a server lets two conditional writes through, either index still leads to a whole set.
+        """
+        own = self / uuid4().hex
+        with TemporaryDirectory() as folder:
+            yield (draft := Path(folder))
+            for file in draft.iterdir():
+                (own / file.name).upload(file)
+            content = text(draft, own.name).encode()
+        # A write that was repeated after a lost answer is refused too, so the index decides.
+        if not (self / index).create(content) and (self / index).read_bytes() != content:
+            own.remove()
+
+    def clear_set(self, index: str) -> None:
+        (self / index).remove()  # no more, since a writer may be uploading already
+
+    def lock(self) -> Lease:
+        return Lease(self / _LEASES)
+
+    def is_locked(self) -> bool:
+        return any(map(is_live, (self / _LEASES).files()))
 
     def upload(self, file: Path) -> None:
         self._call("upload_file", Filename=str(file))

@@ -1,14 +1,10 @@
-"""A stage's files and manifest, put in the store so that no reader sees two writers' mixed."""
+"""A finished stage in the store: its manifest, and the files that it names."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from uuid import uuid4
 
-from mnnstudy.store.bucket import BucketPath
-from mnnstudy.store.files import Location, new_folder, remove
+from mnnstudy.store.location import Location
 from mnnstudy.store.reading import read_header, read_record
 from mnnstudy.store.records import HierarchyRecord, StageRecord
 
@@ -56,40 +52,11 @@ class Published:
         return list(active.mean(axis=0).tolist())
 
 
-@contextmanager
-def publishing(record: StageRecord, folder: Location) -> Iterator[Path]:
+def publishing(record: StageRecord, folder: Location) -> AbstractContextManager[Path]:
     """A draft to fill with the stage's files. The first writer wins."""
-    if isinstance(folder, Path):
-        with new_folder(folder) as draft:
-            yield draft
-            text = _with_sizes(record, draft).model_dump_json()
-            (draft / MANIFEST).write_text(text, encoding="utf-8")
-    else:
-        with TemporaryDirectory() as scratch:
-            yield Path(scratch)
-            _upload(_with_sizes(record, Path(scratch)), list(Path(scratch).iterdir()), folder)
 
+    def manifest(draft: Path, subfolder: str) -> str:
+        sizes = {file.name: file.stat().st_size for file in draft.iterdir()}
+        return record.model_copy(update={"files": subfolder, "sizes": sizes}).model_dump_json()
 
-def withdraw(folder: Location) -> None:
-    """Make way for another writer. In a bucket, one may be uploading to a subfolder already."""
-    remove(folder if isinstance(folder, Path) else folder / MANIFEST)
-
-
-def _with_sizes(record: StageRecord, draft: Path) -> StageRecord:
-    sizes = {file.name: file.stat().st_size for file in draft.iterdir()}
-    return record.model_copy(update={"sizes": sizes})
-
-
-def _upload(record: StageRecord, files: list[Path], folder: BucketPath) -> None:
-    """A bucket cannot rename a folder, so each writer has its own, which its manifest names.
-
-    If a server lets two conditional writes through, either manifest still leads to a whole stage.
-    """
-    record = record.model_copy(update={"files": uuid4().hex})
-    for file in files:
-        (folder / record.files / file.name).upload(file)
-    is_written = (folder / MANIFEST).create(record.model_dump_json().encode())
-    # A write that was repeated after a lost answer is refused too, so the manifest decides.
-    if not is_written and read_record(StageRecord, folder / MANIFEST) != record:
-        for file in files:
-            (folder / record.files / file.name).unlink()
+    return folder.new_set(MANIFEST, manifest)

@@ -3,13 +3,11 @@
 import json
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
-from mnnstudy.store.bucket import REQUESTS_AT_ONCE, BucketPath
-from mnnstudy.store.files import Location
+from mnnstudy.store.location import Location
 from mnnstudy.store.records import Record
 
 R = TypeVar("R", bound=Record)
@@ -20,8 +18,8 @@ def read_header(path: Location) -> dict[str, Any] | None:
     try:
         if (size := path.stat().st_size) <= 8:
             return None
-        length = int.from_bytes(_read_range(path, 0, 8), "little")
-        header = json.loads(_read_range(path, 8, length)) if 0 < length <= size - 8 else None
+        length = int.from_bytes(path.read_range(0, 8), "little")
+        header = json.loads(path.read_range(8, length)) if 0 < length <= size - 8 else None
     except (FileNotFoundError, ValueError):
         return None
     if not isinstance(header, dict):
@@ -31,8 +29,8 @@ def read_header(path: Location) -> dict[str, Any] | None:
 
 
 def read_records(kind: type[R], paths: list[Location]) -> list[R | None]:
-    with ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
-        each = pool.map if paths and isinstance(paths[0], BucketPath) else map
+    with ThreadPoolExecutor(readers := paths[0].readers if paths else 1) as pool:
+        each = pool.map if readers > 1 else map
         return list(each(partial(read_record, kind), paths))
 
 
@@ -42,11 +40,3 @@ def read_record(kind: type[R], path: Location) -> R | None:
         return kind.model_validate_json(path.read_bytes())
     except (FileNotFoundError, ValidationError):
         return None
-
-
-def _read_range(path: Location, start: int, size: int) -> bytes:
-    if not isinstance(path, Path):
-        return path.read_range(start, size)
-    with path.open("rb") as file:
-        file.seek(start)
-        return file.read(size)

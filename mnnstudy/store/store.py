@@ -2,7 +2,7 @@
 
 import json
 import os
-import shutil
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -15,9 +15,9 @@ from filelock import FileLock
 from mnnstudy.errors import DamagedError, UserError
 from mnnstudy.spec.datasets import DATA_INFO, DATA_LOCK
 from mnnstudy.spec.digest import digest
-from mnnstudy.store.bucket import BucketPath
-from mnnstudy.store.files import Location, write_text
-from mnnstudy.store.places import cache_folder, root_of
+from mnnstudy.store.bucket import SCHEME, BucketPath
+from mnnstudy.store.folder import FolderPath
+from mnnstudy.store.location import Location
 from mnnstudy.store.publishing import (
     HIERARCHY,
     MANIFEST,
@@ -25,7 +25,6 @@ from mnnstudy.store.publishing import (
     WEIGHTS,
     Published,
     publishing,
-    withdraw,
 )
 from mnnstudy.store.reading import read_header, read_record, read_records
 from mnnstudy.store.records import CheckpointRecord, HierarchyRecord, StageRecord
@@ -67,7 +66,7 @@ class Store:
         """Call it before writing. An older format is raised, so that older versions keep out."""
         try:
             if self._format() < FORMAT:
-                write_text(self._marker, json.dumps({"format": FORMAT}))
+                self._marker.save(json.dumps({"format": FORMAT}))
         except OSError as error:
             problem = f"Cannot create a store at {self.root}: {error.strerror}."
             raise UserError(f"{problem} Choose another with --store.") from None
@@ -77,53 +76,44 @@ class Store:
         return self.root / "store.json"
 
     @property
-    def local(self) -> Path:
+    def local(self) -> FolderPath:
         """For what must be a file on this machine: the store itself, unless that is a bucket."""
-        if isinstance(self.root, Path):
-            return self.root
-        return (
-            cache_folder() / "stores" / digest(str(self.root), os.environ.get("AWS_ENDPOINT_URL"))
-        )
-
-    def free_bytes(self) -> int | None:
-        """None for a bucket."""
-        if isinstance(self.root, BucketPath):
-            return None
-        return shutil.disk_usage(next(filter(Path.exists, (self.root, *self.root.parents)))).free
+        name = digest(str(self.root), os.environ.get("AWS_ENDPOINT_URL"))
+        return FolderPath(self.root.local_folder() or cache_folder() / "stores" / name)
 
     @property
     def data(self) -> Path:
         """Decoded data sets on this machine."""
-        return (self.root if isinstance(self.root, Path) else cache_folder()) / "data"
+        return (self.root.local_folder() or cache_folder()) / "data"
 
     def holds_data(self, fingerprint: str) -> bool:
         return (self.root / "data" / fingerprint / DATA_INFO).exists()
 
     def share_data(self, fingerprint: str) -> None:
-        """From this machine to the bucket."""
-        if isinstance(self.root, BucketPath):
-            folder = self.data / fingerprint
+        """From this machine to the store, if it is elsewhere and lacks the data."""
+        folder, target = self.data / fingerprint, self.root / "data" / fingerprint
+        if not self.holds_data(fingerprint):
             for file in (*folder.glob("*.npy"), folder / DATA_INFO):
-                (self.root / "data" / fingerprint / file.name).upload(file)
+                (target / file.name).upload(file)
 
     def fetch_data(self, fingerprint: str) -> None:
         """From the bucket to this machine, once, however many runs here ask at the same time."""
         folder, source = self.data / fingerprint, self.root / "data" / fingerprint
-        if not isinstance(source, BucketPath):
+        if source.local_folder():
             return
         with FileLock(self.data / DATA_LOCK):
-            for file in sorted(source.walk(), key=lambda file: file.name == DATA_INFO):
+            for file in sorted(source.files(), key=lambda file: file.name == DATA_INFO):
                 copy = folder / file.name
                 if not copy.exists() or copy.stat().st_size != file.stat().st_size:
                     folder.mkdir(exist_ok=True)
                     file.download(copy)
 
     @property
-    def mlflow(self) -> Path:
+    def mlflow(self) -> FolderPath:
         return self.local / "mlflow"
 
     @property
-    def mlflow_database(self) -> Path:
+    def mlflow_database(self) -> FolderPath:
         return self.mlflow / "mlflow.db"
 
     @property
@@ -160,19 +150,19 @@ class Store:
         folder = self.stage_folder(record.key)
         if self.stage(record.key):
             folder /= RETRAINED
-        is_taken = (folder / MANIFEST if isinstance(folder, BucketPath) else folder).exists()
+        is_taken = any(each.exists() for each in (folder / MANIFEST, folder.local_folder()) if each)
         if self.trained(record.key):
             with TemporaryDirectory() as unwanted:
                 yield Path(unwanted)
         else:
             if is_taken:  # by something damaged, or whose weights were freed
-                withdraw(folder)
+                folder.clear_set(MANIFEST)
             with publishing(record, folder) as draft:
                 yield draft
-        self.checkpoint(record.key).unlink(missing_ok=True)
+        self.checkpoint(record.key).remove()
 
     def recent_stages(self, count: int) -> list[StageRecord]:
-        paths: list[Location] = list(self.root.glob(f"stages/[!.]*/{MANIFEST}"))
+        paths = list(self.root.glob(f"stages/[!.]*/{MANIFEST}"))
         paths.sort(key=lambda path: path.stat().st_mtime)
         return list(filter(None, read_records(StageRecord, paths[-count:])))
 
@@ -204,3 +194,22 @@ class Store:
         names = {path.parent.name for path in self.root.glob(f"studies/*/{STUDY_MANIFEST}")}
         runs = self.root.glob("studies/*/runs/*.json")
         return sorted(names | {path.parent.parent.name for path in runs})
+
+
+def cache_folder() -> FolderPath:
+    """Where this machine keeps what it has measured, and what it needs of stores in buckets."""
+    usual = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "mnnstudy")
+    return FolderPath(os.environ.get("MNNSTUDY_CACHE") or usual).expanduser().resolve()
+
+
+def root_of(place: str) -> Location:
+    place = re.sub("^s3:/+", SCHEME, place)  # `Path` makes one slash of two
+    if place.startswith(SCHEME) and "@" not in place:
+        return BucketPath.of(place)
+    if "://" in place:
+        raise UserError(
+            "A store is a folder or s3://BUCKET/FOLDER, with any keys in AWS_ variables."
+        )
+    if (root := FolderPath(place).expanduser().resolve()).is_file():
+        raise UserError(f"{place} is a file. A store is a folder.")
+    return root

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from mnnstudy.errors import DamagedError, UserError
 from mnnstudy.spec.digest import digest
-from mnnstudy.store.claims import Confirm, TakenError, claim, is_claimed
-from mnnstudy.store.files import Location, files_under, remove, write_text
+from mnnstudy.store.folder import FolderPath
+from mnnstudy.store.location import Confirm, Location, LockedError
 from mnnstudy.store.reading import read_record, read_records
 from mnnstudy.store.records import RunRecord, StudyRecord
 
@@ -18,7 +18,7 @@ STUDY_MANIFEST = "manifest.json"
 @dataclass(frozen=True)
 class StudyFolder:
     path: Location
-    local: Path  # the same, unless the store is a bucket
+    local: FolderPath  # the same, unless the store is a bucket
 
     @property
     def journal(self) -> Location:
@@ -29,8 +29,8 @@ class StudyFolder:
         return self.local / "dashboard.html"
 
     @property
-    def receipt(self) -> Path:
-        return self.local / "mlflow.receipt"
+    def sync_stamp(self) -> FolderPath:
+        return self.local / "mlflow.synced"
 
     @property
     def log(self) -> Path:
@@ -65,7 +65,7 @@ class StudyFolder:
         return found
 
     def save_manifest(self, study: StudyRecord) -> None:
-        write_text(self.path / STUDY_MANIFEST, study.model_dump_json(indent=1))
+        (self.path / STUDY_MANIFEST).save(study.model_dump_json(indent=1))
 
     def runs(self) -> list[RunRecord]:
         runs, damaged = self.readable_runs()
@@ -82,49 +82,39 @@ class StudyFolder:
         return list(filter(None, found)), [path for path in unread if path.exists()]
 
     def save_run(self, run: RunRecord) -> None:
-        write_text(self._run_path(run), run.model_dump_json(indent=1))
+        self._run_path(run).save(run.model_dump_json(indent=1))
 
     def delete_run(self, run: RunRecord) -> None:
-        self._run_path(run).unlink()
+        self._run_path(run).remove()
 
     @contextmanager
-    def claim(self) -> Iterator[Confirm]:
-        """Be the study's one driver. The claim ends with the process, however that ends."""
+    def lock(self) -> Iterator[Confirm]:
+        """Be the study's one driver. The lock ends with the process, however that ends."""
         self.local.mkdir(parents=True, exist_ok=True)
         try:
-            with claim(self._claim) as confirm:
+            with self.path.lock() as confirm:
                 yield confirm
-        except TakenError:
+        except LockedError:
             raise UserError(
                 f"The study '{self.path.name}' is running in another process."
                 " Wait for it, or stop it first."
             ) from None
 
-    def is_claimed(self) -> bool:
-        return is_claimed(self._claim)
-
-    @property
-    def _claim(self) -> Location:
-        # A file that format 1 left in a bucket would keep some servers from making such a folder.
-        return self.path / ("claim.lock" if isinstance(self.path, Path) else "claims")
+    def is_locked(self) -> bool:
+        return self.path.is_locked()
 
     def move_to(self, other: "StudyFolder") -> None:
-        """For the holder of the claim. What the other folder held is lost."""
-        remove(other.path)
-        if isinstance(self.path, Path) and isinstance(other.path, Path):
-            self.path.rename(other.path)
-            return
-        files = [file for file in files_under(self.path) if file.parent != self._claim]
-        for file in files:
-            (other.path / str(file).removeprefix(f"{self.path}/")).write_bytes(file.read_bytes())
-        self.remove()
+        """For the holder of the lock. What the other folder held is lost."""
+        other.remove()
+        self.path.move_to(other.path)
+        self.local.remove()
 
     def remove(self) -> None:
-        remove(self.path)
-        remove(self.local)
+        self.path.remove()
+        self.local.remove()
 
     def _run_paths(self) -> list[Location]:
-        paths: list[Location] = list(self.path.glob("runs/[!.]*.json"))
+        paths = list(self.path.glob("runs/[!.]*.json"))
         return sorted(paths, key=str)
 
     def _run_path(self, run: RunRecord) -> Location:

@@ -7,9 +7,9 @@ import pandas as pd
 
 from mnnstudy.analysis.details import MEMBER, NEAREST, Curves, Grouping, RunDetails
 from mnnstudy.analysis.formats import as_csv
-from mnnstudy.spec.text import printable, shortened
 from mnnstudy.store.records import RunRecord
 from mnnstudy.store.store import Store
+from mnnstudy.text import printable, shortened
 from mnnstudy.tracking import names
 
 _CELL = 14  # pixels

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 from urllib.parse import quote
 
 from filelock import FileLock
@@ -17,13 +18,13 @@ from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
 from requests import RequestException
 
-from mnnstudy.environment import variables
 from mnnstudy.errors import UnreachableError, UserError
-from mnnstudy.privacy import without_credentials, without_secrets
+from mnnstudy.process import variables
 from mnnstudy.spec.digest import digest
-from mnnstudy.store.files import is_writable, new_file
+from mnnstudy.store.folder import FolderPath
 from mnnstudy.store.store import Store
-from mnnstudy.tracking.addresses import server_uri
+from mnnstudy.text import without_credentials, without_secrets
+from mnnstudy.tracking.state import server_uri
 
 logging.getLogger("mlflow").setLevel(logging.WARNING)
 
@@ -46,21 +47,22 @@ def connect(store: Store) -> MlflowClient:
 
 
 def connect_embedded(store: Store) -> MlflowClient:
-    database = store.mlflow_database if is_writable(store.mlflow) else _copy_to_read(store)
+    database = store.mlflow_database if store.mlflow.is_writable() else _copy_to_read(store)
     with FileLock(database.with_name("opening.lock")):  # two studies must not both create tables
         if _is_damaged(database):
             for file in (database, *database.parent.glob(f"{database.name}-*")):  # with its journal
                 file.replace(file.with_name(f"damaged-{file.name}"))
         if not database.exists():
             _create(database)
-        _follow_move(database, store.mlflow)
         try:
-            return MlflowClient(_uri(database))
+            client = MlflowClient(_uri(database))
         except MlflowException as error:
             if "out-of-date database schema" not in error.message:
                 raise
-        _upgrade(database)
-        return MlflowClient(_uri(database))
+            _upgrade(database)
+            client = MlflowClient(_uri(database))
+        _follow_move(database, store.mlflow)
+    return client
 
 
 def artifact_location(store: Store, study: str) -> str | None:
@@ -122,7 +124,7 @@ def _create(database: Path) -> None:
     """MLflow cannot open a database whose creation was cut short, so it is made as a draft."""
     from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
 
-    with new_file(database) as draft:
+    with FolderPath(database).new_file() as draft:
         SqlAlchemyStore(_uri(draft), (database.parent / "artifacts").as_uri()).engine.dispose()
 
 
@@ -137,19 +139,22 @@ def _upgrade(database: Path) -> None:
         )
 
 
-def _follow_move(file: Path, folder: Path) -> None:
-    """MLflow records absolute paths to artifacts. After a move or a copy, point them here."""
-    here = folder.as_uri()
-    with closing(sqlite3.connect(file, timeout=60)) as database, database:
-        for (location,) in database.execute("SELECT artifact_location FROM experiments").fetchall():
-            match = re.fullmatch(r"(file://.*/mlflow)/artifacts/\w+", location or "")
-            if match and match[1] != here:
-                for table, column in (
-                    ("experiments", "artifact_location"),
-                    ("runs", "artifact_uri"),
-                ):
-                    database.execute(
-                        f"UPDATE {table} SET {column} = :here || substr({column}, length(:old) + 1)"
-                        f" WHERE instr({column}, :location) = 1",
-                        {"here": here, "old": match[1], "location": location},
-                    )
+def _follow_move(database: Path, folder: Path) -> None:
+    """MLflow records absolute paths to artifacts. After a move or a copy, point them here.
+
+    Its client cannot change them, so this goes through its own models of the tables.
+    """
+    from mlflow.store.tracking.dbmodels.models import SqlExperiment
+    from sqlalchemy import NullPool, create_engine
+    from sqlalchemy.orm import Session
+
+    engine = create_engine(_uri(database), poolclass=NullPool, connect_args={"timeout": 60})
+    with Session(engine) as session, session.begin():
+        experiments: list[Any] = session.query(SqlExperiment).all()
+        for experiment in experiments:
+            old = experiment.artifact_location or ""
+            new = re.sub(r"^file://.*/mlflow(?=/artifacts/\w+$)", lambda _: folder.as_uri(), old)
+            if new != old:
+                experiment.artifact_location = new
+                for run in experiment.runs:
+                    run.artifact_uri = run.artifact_uri.replace(old, new, 1)

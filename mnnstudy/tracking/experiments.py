@@ -11,8 +11,8 @@ from mlflow.utils.file_utils import local_file_uri_to_path
 from mnnstudy.store.records import RunRecord, StudyRecord
 from mnnstudy.store.store import Store
 from mnnstudy.tracking import names
-from mnnstudy.tracking.addresses import server_uri
 from mnnstudy.tracking.client import artifact_location
+from mnnstudy.tracking.state import server_uri
 
 
 def find_experiment(
@@ -32,7 +32,7 @@ def find_experiment(
 def open_experiment(
     client: MlflowClient, store: Store, study: StudyRecord, runs: Iterable[RunRecord]
 ) -> str:
-    """Its id. Only the holder of the study's claim may."""
+    """Its id. Only the holder of the study's lock may."""
     found = find_experiment(client, study, runs)
     if found is None:
         name = _free_name(client, study)
@@ -48,7 +48,7 @@ def open_experiment(
         "mlflow.experimentKind": "custom_model_development",
     }
     for name, value in tags.items():
-        if found is None or found.tags.get(name) != value:  # a write voids every study's receipt
+        if found is None or found.tags.get(name) != value:  # a write voids every study's sync stamp
             client.set_experiment_tag(experiment, name, value)
     return experiment
 

@@ -13,7 +13,7 @@ from mlflow.types import ColSpec, DataType, Schema, TensorSpec
 from mlflow.types.schema import Array
 
 from mnnstudy.inference import pyfunc as loader
-from mnnstudy.inference.card import Card
+from mnnstudy.inference.inputs import Card
 from mnnstudy.spec.bundled import PACKAGE
 
 _LIBRARIES = (

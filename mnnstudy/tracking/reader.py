@@ -21,8 +21,8 @@ from mnnstudy.store.records import HierarchyRecord, Role, RunRecord, State
 from mnnstudy.store.stage import stage_name
 from mnnstudy.store.study_folder import StudyFolder
 from mnnstudy.tracking import names
-from mnnstudy.tracking.addresses import server_uri
 from mnnstudy.tracking.experiments import find_experiment, has_lost, logged_runs
+from mnnstudy.tracking.state import server_uri
 from mnnstudy.tracking.summary import find_summary, version_of
 
 _REQUESTS_AT_ONCE = 4

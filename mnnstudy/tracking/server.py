@@ -9,9 +9,9 @@ from typing import NoReturn
 
 from mnnstudy.errors import DamagedError, UserError
 from mnnstudy.store.store import Store
-from mnnstudy.tracking.addresses import UI_HOST
 from mnnstudy.tracking.client import connect_embedded, embedded_uri
 from mnnstudy.tracking.experiments import find_experiment
+from mnnstudy.tracking.state import UI_HOST
 
 
 def addresses(store: Store, port: int) -> dict[str, str]:

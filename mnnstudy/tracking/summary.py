@@ -21,7 +21,7 @@ def version_of(summary: Run, file: str) -> str | None:
 
 
 class Summary:
-    """Only the holder of the study's claim may make one."""
+    """Only the holder of the study's lock may make one."""
 
     def __init__(self, client: MlflowClient, experiment: str) -> None:
         self._client = client

@@ -13,14 +13,14 @@ from mlflow.utils.validation import MAX_METRICS_PER_BATCH
 from mnnstudy.data.cache import DataCache
 from mnnstudy.data.pictures import class_sheet
 from mnnstudy.spec.digest import digest
-from mnnstudy.spec.text import printable
 from mnnstudy.store.records import RunRecord, StudyRecord
 from mnnstudy.store.store import Store
+from mnnstudy.text import printable
 from mnnstudy.tracking import names
 from mnnstudy.tracking.artifacts import run_files
 from mnnstudy.tracking.client import connect
-from mnnstudy.tracking.entry import Entry
 from mnnstudy.tracking.experiments import has_lost, logged_runs, open_experiment
+from mnnstudy.tracking.mirror import Entry
 from mnnstudy.tracking.progress import Progress
 from mnnstudy.tracking.summary import Summary, log_files
 

@@ -9,14 +9,13 @@ from torch import Tensor, nn
 
 from mnnstudy.models.cost import GPU_EVALUATION_VALUES
 from mnnstudy.training.engine import Engine, Step
-from mnnstudy.training.gpus import MODE_VARIABLE
 
 WARM_UP_STEPS = 3  # before a capture, so that cuDNN has chosen its kernels
 _BRANCH_STREAMS = 24  # PyTorch's pool has 32 streams, and hands them out again after that
 
 
 class CaptureError(RuntimeError):
-    """A step that ran eagerly could not be captured. The process is then unfit for CUDA."""
+    """A step that ran eagerly could not be captured. The process is then unusable for CUDA."""
 
 
 class EagerCudaEngine(Engine):
@@ -114,7 +113,7 @@ class CudaEngine(EagerCudaEngine):
             first = first or error
         if isinstance(first, RuntimeError) and not isinstance(first, torch.OutOfMemoryError):
             cause = str(first).partition("\n")[0].rstrip(".")
-            raise CaptureError(f"{cause}. {MODE_VARIABLE}=eager captures no graph") from first
+            raise CaptureError(f"{cause}. MNNSTUDY_GPU=eager captures no graph") from first
         if first:
             raise first
         return graph

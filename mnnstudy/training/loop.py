@@ -1,4 +1,4 @@
-"""The training loop of every stage."""
+"""The training loop of every stage, and its random streams."""
 
 import math
 from abc import ABC, abstractmethod
@@ -8,11 +8,10 @@ import torch
 from torch import Tensor
 
 from mnnstudy.data.batches import Batches
+from mnnstudy.spec.digest import digest
 from mnnstudy.spec.stages import Fit
 from mnnstudy.training.engine import Engine
-from mnnstudy.training.optimizers import SGD
-from mnnstudy.training.schedules import SCHEDULES
-from mnnstudy.training.seeds import derive_seed, generator
+from mnnstudy.training.optimizers import SCHEDULES, SGD
 
 
 class DivergedError(Exception):
@@ -34,7 +33,7 @@ class Task(ABC):
         return min(self.fit.batch_size, len(self.train))
 
     def batched(self, images: Tensor, random: torch.Generator) -> Tensor:
-        """These image numbers shuffled, with a row for each step. The odd few sit it out."""
+        """These image numbers shuffled, with a row for each full batch, as with `drop_last`."""
         size = min(self.batch_size, len(images))
         shuffled = images[torch.randperm(len(images), generator=random)]
         return shuffled[: len(images) // size * size].view(-1, size)
@@ -131,3 +130,13 @@ def require_finite(metrics: dict[str, float]) -> dict[str, float]:
     if not all(map(math.isfinite, metrics.values())):
         raise DivergedError
     return metrics
+
+
+def derive_seed(seed: int, *purpose: str | int) -> int:
+    """It depends on the run's seed and on the purpose, never on what ran before."""
+    return int(digest(seed, purpose)[:8], 16)
+
+
+def generator(seed: int, *purpose: str | int) -> torch.Generator:
+    """A generator on the CPU, so that every device sees the same batches."""
+    return torch.Generator().manual_seed(derive_seed(seed, *purpose))

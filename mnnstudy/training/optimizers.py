@@ -1,7 +1,8 @@
-"""SGD and Adam with all their state in tensors that exist from the start, as a CUDA graph needs.
+"""SGD and Adam, and schedules: the share of the peak rate, given the share of the stage done.
 
-They call PyTorch's fused functions directly. Its optimiser classes create state on first use, and
-import the compiler, which takes seconds in every worker.
+All state is in tensors that exist from the start, as a CUDA graph needs. They call PyTorch's fused
+functions directly. Its optimiser classes create state on first use, and import the compiler, which
+takes seconds in every worker.
 """
 
 from collections.abc import Iterable
@@ -76,3 +77,18 @@ def _take_gradient(parameter: Tensor) -> Tensor:
     gradient, parameter.grad = parameter.grad, None
     assert gradient is not None, "every parameter takes part in every step"
     return gradient
+
+
+_WARM_UP = 0.05
+
+
+def step(done: float) -> float:
+    """The paper's: a fifth of the rate after epochs 60, 120 and 160 of 200."""
+    return 0.2 ** sum(done >= milestone for milestone in (0.3, 0.6, 0.8))
+
+
+def linear(done: float) -> float:
+    return min(done / _WARM_UP, (1 - done) / (1 - _WARM_UP))
+
+
+SCHEDULES = {"step": step, "linear": linear}

@@ -6,7 +6,7 @@ from mnnstudy.analysis.details import KINDS, Grouping
 from mnnstudy.analysis.hierarchy import Flow, agreement, collapse, flows, ladders, partition_of
 from mnnstudy.errors import UserError
 from mnnstudy.spec.datasets import NAMED_DATASETS
-from mnnstudy.spec.taxonomies import known_taxonomy, read_taxonomy
+from mnnstudy.spec.groups import known_taxonomy, read_taxonomy
 from tests.studies import drifting, full_study, hierarchy_record
 from tests.support import record
 

@@ -4,7 +4,7 @@ from importlib.metadata import version
 
 import pytest
 
-from mnnstudy.spec.text import printable
+from mnnstudy.text import printable
 from tests.support import (
     TINY_BASE,
     cli,

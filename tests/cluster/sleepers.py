@@ -13,9 +13,9 @@ from types import SimpleNamespace
 
 from mnnstudy.cluster.allocation import Allocation, share_out
 from mnnstudy.cluster.startup import join
+from mnnstudy.runtime.gpus import Gpus
 from mnnstudy.spec.study import Resources
 from mnnstudy.store.records import Epoch
-from mnnstudy.training.gpus import Gpus
 
 
 def sleep(*_):
@@ -25,7 +25,7 @@ def sleep(*_):
         yield Epoch(number=1, time=time.time(), metrics={"device": device})
 
 
-class Board:
+class StageQueue:
     """Lets every stage sleep until no further one has begun for a while."""
 
     def __init__(self, count, slots):
@@ -56,16 +56,16 @@ class Board:
 if __name__ == "__main__":
     found = []
     join("auto")
-    from mnnstudy.cluster.nodes import possible_nodes
+    from mnnstudy.cluster.ray_state import possible_nodes
     from mnnstudy.cluster.trainable import Setup
     from mnnstudy.cluster.tuner import run_stages
 
     with tempfile.TemporaryDirectory() as scratch:
         for share in json.loads(sys.argv[1]):
             cpus, gpus, slots = share_out(Resources(gpus=share), 100, possible_nodes())
-            board = Board(slots + 1, slots)
+            queue = StageQueue(slots + 1, slots)
             allocation = Allocation(cpus, gpus, slots, Gpus(), 0, is_local=False)
-            run_stages(board, Setup(None, allocation, train=sleep), Path(scratch, str(share)))
-            found.append({"together": board.together, "ran": len(board.begun), "cpus": cpus})
+            run_stages(queue, Setup(None, allocation, train=sleep), Path(scratch, str(share)))
+            found.append({"together": queue.together, "ran": len(queue.begun), "cpus": cpus})
     print(json.dumps(found), file=sys.__stdout__, flush=True)
     os._exit(0)  # as a driver ends, without Ray's shutdown

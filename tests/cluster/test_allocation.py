@@ -1,9 +1,9 @@
 import pytest
 
-from mnnstudy.cluster.allocation import Node, allocate, share_out
+from mnnstudy.cluster.allocation import Machine, allocate, share_out
 from mnnstudy.errors import UserError
+from mnnstudy.runtime.gpus import Gpus
 from mnnstudy.spec.study import Resources
-from mnnstudy.training.gpus import Gpus
 
 
 @pytest.fixture
@@ -47,15 +47,15 @@ def test_more_than_the_machine_has_is_refused(machine, asked):
         allocate(Resources(**asked), 1)
 
 
-HEAD, CPU, GPU = Node(0, 0, 8e9), Node(16, 0, 1e12), Node(48, 4, 1e12)
+HEAD, CPU, GPU = Machine(0, 0, 8e9), Machine(16, 0, 1e12), Machine(48, 4, 1e12)
 
 
 @pytest.mark.parametrize(
     ("nodes", "asked", "runs", "expected"),
     [
-        ([HEAD, CPU, Node(6, 0, 1e12)], {}, 100, (1, 0, 22)),
+        ([HEAD, CPU, Machine(6, 0, 1e12)], {}, 100, (1, 0, 22)),
         ([HEAD, CPU, CPU], {}, 3, (8, 0, 3)),  # not 10, of which a node would hold one
-        ([HEAD, CPU, GPU, Node(8, 2, 1e12)], {}, 100, (4, 1, 6)),
+        ([HEAD, CPU, GPU, Machine(8, 2, 1e12)], {}, 100, (4, 1, 6)),
         ([HEAD, GPU], {"gpus": 0.3}, 100, (4, 0.3, 12)),
         ([HEAD, CPU, GPU], {"cpus": 20}, 100, (20, 1, 2)),
         ([HEAD, CPU, GPU], {"gpus": 0}, 100, (1, 0, 64)),

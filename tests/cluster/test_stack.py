@@ -188,7 +188,7 @@ def test_a_study_outlives_a_worker_a_stop_and_its_head(stack, tmp_path):
 
     wait_for(lambda: checkpointed(store, "hardy"), pause=0.2)
     assert cli("stop", "hardy").stdout.startswith("Stopped.")
-    assert not folder.is_claimed()
+    assert not folder.is_locked()
     assert "running" not in {run.state for run in folder.runs()}
 
     mnnstudy.submit(file, "seeds=3")

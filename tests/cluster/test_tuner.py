@@ -4,10 +4,10 @@ from types import SimpleNamespace
 
 from mnnstudy.cluster.allocation import allocate
 from mnnstudy.cluster.local import start_local_ray
+from mnnstudy.driver.logs import logging_to
 from mnnstudy.isolation import in_child
 from mnnstudy.spec.study import Resources
 from mnnstudy.store.records import Epoch
-from mnnstudy.study.logs import logging_to
 from tests.support import wait_for
 
 
@@ -41,8 +41,8 @@ def run_pairs(store):
             yield Epoch(number=1, time=0, metrics={"pid": os.getpid()})
 
     allocation = allocate(Resources(cpus=0.5, gpus=0), runs=2)
-    board, folder = Pairs(), store.study("pairs")
-    with folder.claim(), logging_to(folder):
+    queue, folder = Pairs(), store.study("pairs")
+    with folder.lock(), logging_to(folder):
         scratch = start_local_ray(allocation)
         from ray._private.utils import push_error_to_driver
         from ray._private.worker import global_worker
@@ -50,14 +50,14 @@ def run_pairs(store):
         from mnnstudy.cluster.trainable import Setup
         from mnnstudy.cluster.tuner import run_stages
 
-        run_stages(board, Setup(store, allocation, True, train=idle), scratch)
+        run_stages(queue, Setup(store, allocation, True, train=idle), scratch)
         push_error_to_driver(global_worker, "test", "A node has died.")
         wait_for(lambda: "A node has died." in folder.log.read_text(), seconds=30)
-    return board
+    return queue
 
 
 def test_workers_outlast_a_wait_and_rays_notices_go_to_the_log(store, capfd):
-    board = run_pairs(store)
-    assert len(board.workers[0]) == 2
-    assert board.workers[1] == board.workers[0]
+    queue = run_pairs(store)
+    assert len(queue.workers[0]) == 2
+    assert queue.workers[1] == queue.workers[0]
     assert capfd.readouterr() == ("", "")

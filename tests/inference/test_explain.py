@@ -4,10 +4,10 @@ import torch
 from torch import nn
 
 import mnnstudy
+from mnnstudy.api.models import find_model
 from mnnstudy.data.cache import DataCache
 from mnnstudy.inference.gradcam import grad_cam
 from mnnstudy.inference.landscape import direction, landscape
-from mnnstudy.study.models import find_model
 from tests.support import cli
 
 

@@ -9,11 +9,11 @@ from PIL import Image
 from safetensors.numpy import load_file
 
 import mnnstudy
+from mnnstudy.api.models import choose_run
+from mnnstudy.api.results import read_view
 from mnnstudy.data.cache import DataCache
 from mnnstudy.errors import UserError
 from mnnstudy.store.publishing import PREDICTIONS
-from mnnstudy.study.models import choose_run
-from mnnstudy.study.reading import read_view
 from tests.stages import run_in_process
 from tests.studies import HOSTILE, full_study
 from tests.support import TINY, TINY_BASE, cli, write_study

@@ -9,9 +9,7 @@ from torch.nn import functional as F
 from torch.testing import assert_close
 
 from mnnstudy.errors import UserError
-from mnnstudy.methods import grouping
 from mnnstudy.methods.distilled import soft_loss
-from mnnstudy.methods.evaluation import outputs, predict
 from mnnstudy.methods.sef import group_loss, group_sizes
 from mnnstudy.methods.specialists import inconsistency, with_overlap
 from mnnstudy.methods.tree_cnn import attach
@@ -20,6 +18,8 @@ from mnnstudy.models.network import FlatNetwork
 from mnnstudy.models.routing import mixture
 from mnnstudy.spec.datasets import NAMED_DATASETS
 from mnnstudy.store.stage import Numerics, stages_of
+from mnnstudy.training import grouping
+from mnnstudy.training.evaluation import outputs, predict
 from mnnstudy.training.loop import train
 from tests.stages import batches, new_task, trained
 from tests.support import trial_of
@@ -262,9 +262,11 @@ def test_smnn_counts_its_parameters_and_shares_experts_between_rules(store):
 
 
 def test_the_distillation_loss():
-    taught = 2 * tensor([[0.75, 0.25]]).log()
+    teacher_logits = 2 * tensor([[0.75, 0.25]]).log()
     expected = 4 * (0.75 * math.log(0.75 / 0.5) + 0.25 * math.log(0.25 / 0.5))
-    assert soft_loss(torch.zeros(1, 2), taught, temperature=2).item() == pytest.approx(expected)
+    assert soft_loss(torch.zeros(1, 2), teacher_logits, temperature=2).item() == pytest.approx(
+        expected
+    )
 
 
 def test_a_student_can_learn_from_its_teacher_alone(store):

@@ -11,16 +11,16 @@ from safetensors.numpy import load_file
 from sklearn.datasets import load_digits
 
 import mnnstudy
-from mnnstudy.cluster.board import Failure
+from mnnstudy.api.models import find_model
+from mnnstudy.cluster.queue import Failure
 from mnnstudy.data.cache import DataCache
-from mnnstudy.methods import tasks
-from mnnstudy.methods.execute import context_of, execute
+from mnnstudy.runtime import loading
+from mnnstudy.runtime.execute import context_of, execute
 from mnnstudy.spec.backbones import BACKBONES
 from mnnstudy.spec.methods import METHODS
 from mnnstudy.store.publishing import PREDICTIONS
 from mnnstudy.store.stage import Numerics, stages_of
 from mnnstudy.store.store import Store
-from mnnstudy.study.models import find_model
 from mnnstudy.training.engine import Engine
 from tests.stages import last_stage, run_in_process, trained
 from tests.support import TINY, TINY_BASE, assert_mlflow_matches_store, trial_of, write_study
@@ -202,6 +202,6 @@ def test_no_method_fits_anything_to_the_validation_split(tmp_path, method):
 def test_confusions_are_found_on_training_images_that_were_never_learnt(store, method):
     stage = stages_of(trial_of(f"{TINY} method={method}"), 0, Numerics())[0]
     context = context_of(stage, store, Engine())
-    [order] = tasks.new_task(stage.spec, context).passes(torch.Generator())
+    [order] = loading.new_task(stage.spec, context).passes(torch.Generator())
     assert not context.is_held_out[order].any()
     assert set(context.held_out().labels.bincount().tolist()) == {11, 12}  # of about 115

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from safetensors.torch import load_file
 
-from mnnstudy.methods.execute import execute
+from mnnstudy.runtime.execute import execute
 from mnnstudy.store.publishing import PREDICTIONS
 from mnnstudy.training.engine import Engine
 from tests.stages import last_stage, trained

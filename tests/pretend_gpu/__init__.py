@@ -21,8 +21,8 @@ def pretend_gpu(**fields):
     """In this process and in all that it starts."""
     from unittest.mock import patch
 
+    from mnnstudy.runtime.gpus import find_driver
     from mnnstudy.training.cuda import _stream
-    from mnnstudy.training.gpus import find_driver
     from tests.pretend_gpu.cuda import pretend_cuda
     from tests.pretend_gpu.driver import pretend_driver
 

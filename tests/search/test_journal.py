@@ -6,6 +6,7 @@ from optuna.samplers import RandomSampler
 from mnnstudy.search.journal import Journal
 from mnnstudy.search.storage import open_storage
 from mnnstudy.spec.space import Range, SearchSpec
+from mnnstudy.store.folder import FolderPath
 from mnnstudy.store.records import StudyRecord
 from mnnstudy.store.study_folder import StudyFolder
 
@@ -15,7 +16,7 @@ SPACE = {"K": Range(2, 9, False), "lambda": Range(1e-4, 1e-1, True), "center_los
 def journal(tmp_path, sampler="tpe", objectives=("val_accuracy",), trials=12, space=SPACE):
     search = SearchSpec(space, trials=trials, sampler=sampler)
     manifest = StudyRecord.model_construct(name="study", id="1", roles=[], objectives=objectives)
-    return Journal(open_storage(StudyFolder(tmp_path, tmp_path)), manifest, search)
+    return Journal(open_storage(StudyFolder(*[FolderPath(tmp_path)] * 2)), manifest, search)
 
 
 def score(point):

@@ -1,6 +1,6 @@
 import pytest
 
-from mnnstudy.search.pruning import STEPS, Judge, steps_reached
+from mnnstudy.search.pruning import STEPS, Pruner, steps_reached
 
 
 @pytest.mark.parametrize("epochs", [1, 3, 10, 200])
@@ -19,7 +19,7 @@ def is_pruned(judge, trial, stage, value):
 @pytest.mark.parametrize("pruner", ["median", "asha", "hyperband"])
 @pytest.mark.parametrize(("objective", "sign"), [("val_accuracy", 1), ("val_loss", -1)])
 def test_a_run_is_compared_with_its_like_alone(pruner, objective, sign):
-    judge = Judge(pruner, objective)
+    judge = Pruner(pruner, objective)
     for number in range(12):
         assert not is_pruned(judge, f"good {number}", "joint", sign * (0.8 + number / 100))
     assert is_pruned(judge, "poor", "joint", sign * 0.3)

@@ -6,8 +6,8 @@ from ruamel.yaml import YAML
 
 from mnnstudy.errors import UserError
 from mnnstudy.spec.bundled import SCHEMA, STUDIES
-from mnnstudy.spec.outline import SECTIONS
 from mnnstudy.spec.schema import study_schema
+from mnnstudy.spec.sections import SECTIONS
 from mnnstudy.spec.study import load_study
 from tests.support import write_study
 

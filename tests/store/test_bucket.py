@@ -9,9 +9,8 @@ import pytest
 from safetensors.numpy import load, save
 
 from mnnstudy.errors import StudyStoppedError, UserError
-from mnnstudy.store import claims
+from mnnstudy.store import lease
 from mnnstudy.store.bucket import BucketPath
-from mnnstudy.store.files import files_under
 from mnnstudy.store.publishing import PREDICTIONS, WEIGHTS
 from mnnstudy.store.records import StageRecord
 from mnnstudy.store.store import Store
@@ -25,9 +24,9 @@ def store(bucket, request):
 
 
 @pytest.fixture
-def quick_claims(monkeypatch):
-    monkeypatch.setattr(claims, "RENEWAL_SECONDS", 0.2)
-    monkeypatch.setattr(claims, "EXPIRY_SECONDS", 3)
+def quick_leases(monkeypatch):
+    monkeypatch.setattr(lease, "RENEWAL_SECONDS", 0.2)
+    monkeypatch.setattr(lease, "EXPIRY_SECONDS", 3)
 
 
 def publish(store, key, writer, together=None):
@@ -48,7 +47,7 @@ def writers(store, key):
 @pytest.mark.parametrize("conditions", ["heeded", "ignored"])
 def test_a_stage_is_all_one_writers_whatever_the_server_does(store, monkeypatch, conditions):
     if conditions == "ignored":
-        monkeypatch.setattr(BucketPath, "create", lambda path, text: not path.write_bytes(text))
+        monkeypatch.setattr(BucketPath, "create", lambda path, text: not path.save(text))
     for key in (f"root-{number}" for number in range(10)):
         together = threading.Barrier(4)
         with ThreadPoolExecutor(4) as pool:
@@ -65,14 +64,14 @@ def test_a_writer_that_is_overtaken_leaves_no_file(store):
 
     publish(store, "root-1", 2, Overtake())
     assert writers(store, "root-1") == {1}
-    assert len(files_under(store.stage_folder("root-1"))) == 3
+    assert len(store.stage_folder("root-1").files()) == 3
 
 
-def test_drivers_that_start_together_never_hold_the_claim_together(store, quick_claims):
+def test_drivers_that_start_together_never_hold_the_claim_together(store, quick_leases):
     def hold(folder, together):
         together.wait()
         try:
-            with folder.claim():
+            with folder.lock():
                 start = time.monotonic()
                 time.sleep(0.5)
                 return start, time.monotonic()
@@ -85,20 +84,20 @@ def test_drivers_that_start_together_never_hold_the_claim_together(store, quick_
             spans = sorted(filter(None, pool.map(hold, [folder] * 4, [together] * 4)))
         times = [moment for span in spans for moment in span]
         assert times == sorted(times) != []
-        assert not folder.is_claimed()
+        assert not folder.is_locked()
 
 
-def test_a_claim_refuses_a_second_driver_and_outlives_no_first(store, quick_claims, monkeypatch):
+def test_a_claim_refuses_a_second_driver_and_outlives_no_first(store, quick_leases, monkeypatch):
     folder = store.study("study")
-    with folder.claim():
-        assert folder.is_claimed()
-        with pytest.raises(UserError, match="running in another process"), folder.claim():
+    with folder.lock():
+        assert folder.is_locked()
+        with pytest.raises(UserError, match="running in another process"), folder.lock():
             pass
-    assert not folder.is_claimed()
+    assert not folder.is_locked()
 
-    monkeypatch.setattr(claims, "RENEWAL_SECONDS", 1000)  # as if its machine slept
-    with folder.claim() as first:
-        with folder.claim() as second:
+    monkeypatch.setattr(lease, "RENEWAL_SECONDS", 1000)  # as if its machine slept
+    with folder.lock() as first:
+        with folder.lock() as second:
             second()
         with pytest.raises(StudyStoppedError, match="another has taken over"):
             first()

@@ -9,9 +9,9 @@ import pytest
 
 import mnnstudy
 from mnnstudy.analysis.ranking import best_trials
+from mnnstudy.api import gc
 from mnnstudy.errors import DamagedError
 from mnnstudy.isolation import NOTES
-from mnnstudy.study import cleanup
 from tests.support import (
     FLAT,
     TINY,
@@ -40,7 +40,7 @@ def weights(store):
 
 @pytest.fixture
 def all_is_old(monkeypatch):
-    monkeypatch.setattr(cleanup, "_RECENT_SECONDS", -1)
+    monkeypatch.setattr(gc, "_RECENT_SECONDS", -1)
 
 
 @pytest.mark.parametrize(
@@ -163,7 +163,7 @@ def test_gc_frees_data_that_nothing_uses_and_no_file_of_the_users(run, store, tm
     for file in own:
         file.parent.mkdir(exist_ok=True)
         file.write_text("mine")
-    with store.study("study").claim():
+    with store.study("study").lock():
         assert mnnstudy.gc(store=store.root) == []
     [found] = mnnstudy.gc(store=store.root, delete=True)
     assert found.kind == "decoded data that no study uses"

@@ -11,7 +11,7 @@ import mnnstudy
 from mnnstudy.data.dataset import with_validation
 from mnnstudy.data.named import read_named
 from mnnstudy.errors import UserError
-from mnnstudy.store.files import new_folder
+from mnnstudy.store.folder import FolderPath
 from mnnstudy.store.store import FORMAT, Store
 from mnnstudy.tracking.client import connect
 from mnnstudy.tracking.reader import read_hierarchy
@@ -21,9 +21,9 @@ HERE = Path(__file__).parent
 
 
 def test_the_first_writer_of_a_folder_wins(tmp_path):
-    with new_folder(tmp_path / "stage") as slow:
+    with FolderPath(tmp_path, "stage").new_folder() as slow:
         (slow / "by").write_text("slow")
-        with new_folder(tmp_path / "stage") as quick:
+        with FolderPath(tmp_path, "stage").new_folder() as quick:
             (quick / "by").write_text("quick")
             assert not (tmp_path / "stage").exists()
     assert (tmp_path / "stage" / "by").read_text() == "quick"

@@ -10,9 +10,9 @@ from PIL import Image
 from playwright.sync_api import expect
 
 import mnnstudy
+from mnnstudy.planning.definition import define
 from mnnstudy.spec.study import load_study
 from mnnstudy.store.stage import Numerics
-from mnnstudy.study.definition import define
 from mnnstudy.tracking.client import connect
 from mnnstudy.tracking.reader import StudyReader
 from mnnstudy.tracking.summary import find_summary

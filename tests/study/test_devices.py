@@ -9,14 +9,14 @@ import pytest
 import mnnstudy
 from mnnstudy.cluster.allocation import allocate
 from mnnstudy.errors import UserError
-from mnnstudy.methods import self_check
-from mnnstudy.methods.engines import inference_engine, training_engine
+from mnnstudy.planning.work import Work
+from mnnstudy.runtime import self_check
+from mnnstudy.runtime.engines import inference_engine, training_engine
+from mnnstudy.runtime.gpus import find_gpus
 from mnnstudy.spec.study import Resources
 from mnnstudy.store.stage import Numerics, stages_of
-from mnnstudy.study.work import Work
 from mnnstudy.training.cuda import CudaEngine, EagerCudaEngine
 from mnnstudy.training.engine import Engine
-from mnnstudy.training.gpus import find_gpus
 from tests.stages import run_in_process
 from tests.support import TINY, TINY_BASE, Notes, cli, trial_of, write_study
 
@@ -131,7 +131,7 @@ def test_a_pretend_gpu_that_fails_the_self_check_trains_eagerly_and_says_so(
     assert self_check.self_check("fp32").passed != is_remembered
     for changed in ("driver_release", "code_version", "torch.cuda.get_device_name"):
         with monkeypatch.context() as patch:
-            patch.setattr(f"mnnstudy.methods.self_check.{changed}", lambda *_: "another")
+            patch.setattr(f"mnnstudy.runtime.self_check.{changed}", lambda *_: "another")
             assert self_check.self_check("fp32").passed
 
 

@@ -11,13 +11,13 @@ from sklearn.datasets import load_digits
 
 import mnnstudy
 from mnnstudy.analysis.ranking import best_trials
-from mnnstudy.analysis.trials import summaries
+from mnnstudy.analysis.view import summaries
+from mnnstudy.api import best as best_module
 from mnnstudy.isolation import NOTES
-from mnnstudy.methods import execute
+from mnnstudy.planning.definition import define
+from mnnstudy.runtime import execute
 from mnnstudy.spec.study import FRESH_SEEDS, load_study
 from mnnstudy.store.store import Store
-from mnnstudy.study import best as best_module
-from mnnstudy.study.definition import define
 from mnnstudy.training.loop import DivergedError
 from tests.stages import run_in_process
 from tests.support import FLAT, TINY_BASE, assert_mlflow_matches_store, write_study

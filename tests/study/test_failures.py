@@ -5,9 +5,9 @@ import pytest
 from optuna.trial import TrialState
 
 import mnnstudy
-from mnnstudy.cluster.board import Failure
+from mnnstudy.cluster.queue import Failure
+from mnnstudy.driver.driver import RETRIES
 from mnnstudy.store.store import Store
-from mnnstudy.study.driver import RETRIES
 from mnnstudy.tracking.client import connect
 from tests.stages import run_in_process
 from tests.support import (

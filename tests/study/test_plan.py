@@ -1,9 +1,10 @@
 import json
+from functools import partial
 
 import pytest
 
 import mnnstudy
-from mnnstudy.cluster.allocation import Node
+from mnnstudy.cluster.allocation import Machine
 from mnnstudy.spec.bundled import STUDIES
 from mnnstudy.spec.methods import METHODS
 from tests.stages import run_in_process
@@ -28,10 +29,10 @@ def test_every_bundled_study_is_valid(tmp_path, name):
 
 
 def test_what_cannot_fit_in_memory_is_refused_with_its_size(tmp_path, monkeypatch):
-    monkeypatch.setattr("mnnstudy.cluster.allocation.this_machine", lambda: Node(8, 0, 16e9))
+    monkeypatch.setattr("mnnstudy.cluster.allocation.this_machine", lambda: Machine(8, 0, 16e9))
     file = write_study(tmp_path, "base: {dataset: cifar100, method: smnn}\nseeds: 8")
     message = r"experts stage, with 1,492 million parameters .* needs about 24.\d GB .* is 16.0 GB"
-    for command in (mnnstudy.plan, mnnstudy.run.__wrapped__):  # here, where the machine is made up
+    for command in (mnnstudy.plan, partial(mnnstudy.run, in_process=True)):
         with pytest.raises(mnnstudy.UserError, match=message):
             command(file, store=tmp_path / "store")
     with pytest.raises(mnnstudy.UserError, match=message):

@@ -207,7 +207,7 @@ def test_gc_deletes_only_when_told_and_spares_what_is_needed(quickstart, copy, t
     before, results = weights(), mnnstudy.results("quickstart", store=copy.root)
 
     assert "Nothing was deleted" in cli("gc", "quickstart", "--store", copy.root).stderr
-    with folder.claim():
+    with folder.lock():
         assert mnnstudy.gc("quickstart", store=copy.root, delete=True) == []
     assert weights() == before
     cli("gc", "quickstart", "--yes", "--store", copy.root)

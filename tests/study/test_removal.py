@@ -2,7 +2,6 @@ import pytest
 
 import mnnstudy
 from mnnstudy.errors import UserError
-from mnnstudy.store.files import files_under
 from mnnstudy.store.store import Store
 from mnnstudy.tracking.client import connect
 from tests.stages import run_in_process
@@ -17,7 +16,7 @@ def test_rm_shows_then_deletes_and_spares_shared_stages(run, store):
     shown = cli("rm", "study", "--store", store.root)
     assert "2; 1 that other studies may use stay" in shown.stdout
     assert "Nothing was deleted" in shown.stderr
-    with store.study("study").claim(), pytest.raises(UserError, match="running in another"):
+    with store.study("study").lock(), pytest.raises(UserError, match="running in another"):
         mnnstudy.rm("study", store=store.root, delete=True)
     assert store.study_names() == ["other", "study"]
 
@@ -65,4 +64,4 @@ def test_both_in_a_bucket(bucket, tmp_path, monkeypatch):
     )
     assert len(mnnstudy.gc(store=store.root, delete=True)) == 2
     assert len(mnnstudy.rm("new", store=store.root, delete=True).stages) == 3
-    assert files_under(store.root / "studies") == files_under(store.root / "stages") == []
+    assert (store.root / "studies").files() == (store.root / "stages").files() == []

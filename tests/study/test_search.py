@@ -2,7 +2,7 @@ import pytest
 from optuna.trial import TrialState
 
 import mnnstudy
-from mnnstudy.cluster.board import Failure
+from mnnstudy.cluster.queue import Failure
 from mnnstudy.spec.study import FRESH_SEEDS
 from tests.support import (
     FLAT,

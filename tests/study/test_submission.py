@@ -2,13 +2,12 @@ import numpy as np
 import pytest
 
 import mnnstudy
+from mnnstudy.driver.remote import Submission, received
 from mnnstudy.errors import UserError
+from mnnstudy.planning.definition import define
 from mnnstudy.spec.study import load_study
-from mnnstudy.store.files import write_text
 from mnnstudy.store.source import package_version
 from mnnstudy.store.stage import Numerics
-from mnnstudy.study.definition import define
-from mnnstudy.study.submission import Submission, received
 from tests.support import TINY_BASE, free_port, write_study
 
 STUDY = """
@@ -24,7 +23,7 @@ def test_a_submission_means_the_same_where_its_files_are_absent(store, tmp_path,
     groups = write_study(tmp_path, "a: [0]\nb: [1]", "groups")
     here = define(load_study(write_study(tmp_path, STUDY)), store)
     sent = Submission(spec=here.spec, known=here.sources.known, variables=["MLFLOW_TRACKING_URI"])
-    write_text(here.folder.submission("ticket"), sent.model_dump_json())
+    here.folder.submission("ticket").save(sent.model_dump_json())
     groups.unlink()
     (tmp_path / "data.npz").unlink()
 

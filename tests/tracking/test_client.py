@@ -28,7 +28,7 @@ def test_the_database_of_an_older_mlflow_is_migrated(store, tmp_path, monkeypatc
 def test_a_study_ends_without_its_server_and_names_no_password(store, tmp_path, monkeypatch):
     notes = []
     monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://user:hunter2@127.0.0.1:{free_port()}")
-    monkeypatch.setattr("mnnstudy.study.session.MLFLOW_PATIENCE", 1)
+    monkeypatch.setattr("mnnstudy.driver.session.MLFLOW_PATIENCE", 1)
     monkeypatch.setattr(mnnstudy.Observer, "note", lambda self, text: notes.append(text))
     report = run_in_process(monkeypatch, store, write_study(tmp_path, TINY_BASE))
     assert (report.results["finished"].tolist(), report.dashboard) == ([1], None)

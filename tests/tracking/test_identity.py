@@ -143,7 +143,7 @@ def busy(port, server, monkeypatch):
 
 @pytest.mark.parametrize("statuses", [[429], [503], [503] * 99])
 def test_a_busy_server_does_not_fail_a_finished_study(run, store, busy, monkeypatch, statuses):
-    from mnnstudy.study import report
+    from mnnstudy.driver import dashboard as report
 
     def publish(*arguments, plain=report.publish_dashboard):
         busy.extend(statuses)

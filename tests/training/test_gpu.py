@@ -14,12 +14,12 @@ from torch.testing import assert_close
 
 import mnnstudy
 from mnnstudy.data.cache import DataCache
-from mnnstudy.methods.execute import execute
-from mnnstudy.methods.self_check import self_check
+from mnnstudy.runtime.execute import execute
+from mnnstudy.runtime.gpus import find_gpus
+from mnnstudy.runtime.self_check import self_check
 from mnnstudy.spec.methods import METHODS
 from mnnstudy.store.publishing import PREDICTIONS
 from mnnstudy.training.cuda import CudaEngine, EagerCudaEngine
-from mnnstudy.training.gpus import find_gpus
 from mnnstudy.training.loop import train
 from tests.pretend_gpu.graphs import Graph
 from tests.stages import last_stage, new_task, trained

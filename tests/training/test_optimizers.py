@@ -6,7 +6,7 @@ import torch
 from torch import nn
 from torch.testing import assert_close
 
-from mnnstudy.training import schedules
+from mnnstudy.training import optimizers as schedules
 from mnnstudy.training.engine import Engine
 from mnnstudy.training.optimizers import SGD, Adam
 from tests.support import TINY, trial_of

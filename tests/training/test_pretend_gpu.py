@@ -5,7 +5,7 @@ import torch
 from torch import nn
 
 import mnnstudy
-from mnnstudy.methods.engines import inference_engine
+from mnnstudy.runtime.engines import inference_engine
 from mnnstudy.training import cuda
 from mnnstudy.training.cuda import WARM_UP_STEPS, CaptureError, CudaEngine
 from mnnstudy.training.loop import train

@@ -1,0 +1,90 @@
+"""What a study would train, and how much time and disk that takes. It trains nothing."""
+
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+from mnnstudy.cluster.allocation import allocate
+from mnnstudy.errors import UserError
+from mnnstudy.planning.checks import check_device, fit_in_memory
+from mnnstudy.planning.definition import define
+from mnnstudy.planning.forecast import Forecast
+from mnnstudy.planning.locate import StudyRef, study_file
+from mnnstudy.planning.timing import Timing
+from mnnstudy.spec.study import Resources, load_study
+from mnnstudy.store.store import Store
+
+
+@dataclass(frozen=True)
+class Plan:
+    name: str
+    trials: int
+    runs: int
+    runs_done: int
+    stages: int
+    stages_by_name: dict[str, int]
+    stages_done: int
+    stages_unshared: int  # if every run trained all its own
+    disk_bytes: int
+    free_bytes: int | None  # None for a bucket
+    hardware: str
+    slots: int
+    seconds: float | None  # on the clock, for what is left
+    gpu_hours: float | None
+    saved_by_sharing: float | None  # the share of training time
+    notes: list[str]
+
+
+def plan(
+    study: StudyRef, *overrides: str, store: str | Path | None = None, estimate: bool = True
+) -> Plan:
+    """Check a study and forecast it. With `estimate`, a brief probe may time the machine."""
+    definition = define(load_study(study_file(study), overrides), Store.open(store))
+    spec, notes = definition.spec, []
+    try:
+        allocation = allocate(spec.resources, definition.planned_runs)
+    except UserError as error:  # a study for a larger machine can still be checked here
+        allocation = allocate(Resources(), definition.planned_runs)
+        notes.append(f"It cannot run here as written. {error}")
+    forecast = Forecast(definition, definition.manifest(allocation.numerics))
+    allocation = fit_in_memory(forecast.missing, allocation)
+    try:
+        notes += check_device(forecast.missing, allocation, spec.resources)
+    except UserError as error:
+        notes.append(f"It cannot run here as written. {error}")
+    stages = {stage.key: stage for run in forecast.runs for stage in run.stages}
+    if any(run.is_guess for run in forecast.runs):
+        notes.append("Random points stand in for the search's proposals, and none is pruned.")
+
+    seconds = gpu_hours = saved = None
+    if estimate:
+        timing = Timing(definition.store, allocation)
+        training = sum(map(timing.seconds, forecast.missing))
+        unshared = sum(timing.seconds(work) for run in forecast.runs for work in run.missing)
+        seconds = timing.wall_seconds(forecast.missing)
+        gpu_hours = training * allocation.gpus / 3600
+        saved = 1 - training / unshared if unshared else 0.0
+        notes += timing.notes
+        if timing.sources:
+            notes.append(f"Times come from {' and '.join(sorted(timing.sources))}.")
+    if spec.search and (spec.search.hours or spec.search.gpu_hours):
+        trials = definition.search_trials
+        notes.append(f"The figures are for {trials} search trials; the limit on time may differ.")
+    return Plan(
+        name=spec.name,
+        trials=forecast.trials,
+        runs=len(forecast.runs),
+        runs_done=sum(not run.missing for run in forecast.runs),
+        stages=len(stages),
+        stages_by_name=dict(Counter(stage.spec.kind for stage in stages.values())),
+        stages_done=len(stages) - len(forecast.missing),
+        stages_unshared=sum(len(run.stages) for run in forecast.runs),
+        disk_bytes=round(forecast.disk_bytes(forecast.missing, allocation.slots)),
+        free_bytes=definition.store.root.free_bytes(),
+        hardware=allocation.hardware,
+        slots=allocation.slots,
+        seconds=seconds,
+        gpu_hours=gpu_hours,
+        saved_by_sharing=saved,
+        notes=notes,
+    )

@@ -1,0 +1,54 @@
+"""Run, resume or extend a study. All three are the same: train what the store lacks."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from mnnstudy.driver.options import RunOptions
+from mnnstudy.isolation import in_child
+
+if TYPE_CHECKING:  # the child starts sooner if this process has not imported them first
+    from mnnstudy.driver.observer import Observer, Report
+
+
+def run(
+    study: str | Path,
+    *overrides: str,
+    store: str | Path | None = None,
+    address: str | None = None,
+    observer: "Observer | None" = None,
+    rerun: bool = False,
+    mix_code: bool = False,
+    in_process: bool = False,
+) -> "Report":
+    """Train what the study lacks. Overrides are as on the command line: `"seeds=5"`.
+
+    With `address`, `auto` or a Ray head's, it joins the cluster that this machine is a node of.
+    Where finished runs came from other code, `rerun` trains them again, and `mix_code` adds runs
+    beside them. `in_process` trains here, one stage at a time and without Ray, as for a debugger.
+    """
+    options = RunOptions(address, rerun, mix_code, in_process)
+    return (_run if in_process else in_child(_run))(
+        study, overrides, store, options, observer=observer
+    )
+
+
+def _run(
+    study: str | Path,
+    overrides: tuple[str, ...],
+    store: str | Path | None,
+    options: RunOptions,
+    observer: "Observer | None",
+) -> "Report":
+    from mnnstudy.driver.session import run_file
+
+    return run_file(study, overrides, store, options, observer)
+
+
+@in_child
+def run_submitted(
+    store: str, name: str, ticket: str, version: str, *, observer: "Observer"
+) -> "Report":
+    """The job that `submit` starts."""
+    from mnnstudy.driver.session import run_submission
+
+    return run_submission(store, name, ticket, version, observer)

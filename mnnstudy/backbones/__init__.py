@@ -1,0 +1,1 @@
+"""A module for each backbone, whose `build` gives a trunk and a head."""

@@ -1,0 +1,82 @@
+"""A study on a cluster: how it gets there, and what it needs of the machines and services."""
+
+import math
+import os
+import secrets
+import socket
+from collections.abc import Callable
+from dataclasses import replace
+
+from pydantic import BaseModel
+
+from mnnstudy.cluster.allocation import Allocation
+from mnnstudy.cluster.node_check import CODE_REMEDY, Needs, unseen_store
+from mnnstudy.driver.options import RunOptions
+from mnnstudy.errors import UnreachableError, UserError
+from mnnstudy.planning.definition import Definition
+from mnnstudy.planning.sources import Known
+from mnnstudy.search.storage import DATABASE_VARIABLE, require_database
+from mnnstudy.spec.study import StudySpec
+from mnnstudy.store.source import package_version
+from mnnstudy.store.store import Store
+
+
+def check_cluster(definition: Definition, note: Callable[[str], None]) -> Allocation:
+    """Once the cluster has been joined and the study claimed."""
+    from mnnstudy.cluster.preflight import preflight
+    from mnnstudy.tracking.client import require_server
+
+    try:
+        require_server()
+        require_database()
+    except UnreachableError as error:
+        raise UnreachableError(f"{socket.gethostname()}: {error}") from None
+    definition.folder.token.save(secrets.token_hex(8))
+    needs = needs_of(definition, gpu=False)
+    return preflight(
+        definition.spec.resources,
+        definition.planned_runs,
+        lambda gpu: replace(needs, gpu=gpu),
+        note,
+    )
+
+
+def needs_of(definition: Definition, gpu: bool, bf16: bool = False) -> Needs:
+    found = map(definition.sources.describe, definition.designs.datasets)
+    # At least a byte for each value, and the other splits come to about half the training split.
+    sizes = {data.fingerprint: 3 * data.train_size * math.prod(data.shape) // 2 for data in found}
+    token = definition.folder.token.read_bytes().decode()
+    return Needs(package_version(), definition.store, definition.spec.name, token, sizes, gpu, bf16)
+
+
+# A job takes these from its node. They may hold passwords, and hosts have other names there.
+SERVICE_VARIABLES = ("MLFLOW_TRACKING_URI", DATABASE_VARIABLE)
+
+
+class Submission(BaseModel):
+    spec: StudySpec
+    known: Known
+    options: RunOptions = RunOptions("auto")
+    variables: list[str]  # those of `SERVICE_VARIABLES` that the submitting machine had set
+
+
+def received(store: str, name: str, ticket: str, version: str) -> Submission:
+    """In the job: the submission, if this node can run it as it was meant."""
+    node = socket.gethostname()
+    if version != package_version():
+        problem = f"its mnnstudy is {package_version()}, and the submitted one {version}."
+        raise UserError(f"{node}: {problem} {CODE_REMEDY}")
+    try:
+        file = Store.open(store).study(name).submission(ticket)
+        submission = Submission.model_validate_json(file.read_bytes())
+    except FileNotFoundError:
+        raise UserError(f"{node}: {unseen_store(store)}") from None
+    except UserError as error:
+        raise UserError(f"{node}: {error}") from None
+    for variable in submission.variables:
+        if not os.environ.get(variable):
+            raise UserError(
+                f"{node}: {variable} is not set there, though it is where the study was submitted."
+                " Set it where the head's Ray starts."
+            )
+    return submission

@@ -1,0 +1,173 @@
+"""The open runs of a study, and the stages that each is waiting for."""
+
+from collections.abc import Container
+from dataclasses import dataclass
+from typing import Any
+
+from mnnstudy.driver.observer import Observer
+from mnnstudy.driver.recorder import Recorder
+from mnnstudy.planning.work import Work
+from mnnstudy.spec.trial import Trial
+from mnnstudy.store.outcome import missing_stages, outcome
+from mnnstudy.store.records import RunRecord, State, run_id
+from mnnstudy.store.stage import Stage, code_version, stages_of
+from mnnstudy.store.store import Store
+
+
+@dataclass
+class OpenRun:
+    id: str
+    trial: Trial
+    stages: tuple[Stage, ...]
+    prunable: bool
+    with_weights: bool  # whether it needs its network, or only its results
+    is_finished: bool = False  # it trains only for its weights, and its record stays as it is
+    missing: tuple[Stage, ...] = ()
+
+    @property
+    def ready(self) -> dict[str, Stage]:
+        """The missing stages whose parents are finished, by their keys."""
+        keys = {stage.key for stage in self.missing}
+        return {stage.key: stage for stage in self.missing if keys.isdisjoint(stage.parents)}
+
+
+class Schedule:
+    def __init__(
+        self, store: Store, recorder: Recorder, observer: Observer, keep_all: bool
+    ) -> None:
+        self._keep_all = keep_all
+        self._store = store
+        self._recorder = recorder
+        self._observer = observer
+        self.open: dict[str, OpenRun] = {}
+        self.ended: dict[str, RunRecord] = {}  # in this command
+        self._waiting: dict[str, dict[str, OpenRun]] = {}  # by the key of a ready stage, then by id
+        self._taken: set[str] = set()
+
+    def want(self, trial: Trial, seed: int, prunable: bool = False) -> str:
+        """Have the run trained, unless its record answers already. Returns its id."""
+        wanted = run_id(trial.id, seed)
+        if wanted in self.open:
+            self.open[wanted].prunable &= prunable
+        elif not self._is_answered(wanted, prunable):
+            stages = stages_of(trial, seed, self._recorder.manifest.numerics)
+            record = RunRecord(
+                trial=trial.id,
+                seed=seed,
+                settings=trial.settings,
+                data=trial.data.fingerprint,
+                code=code_version(),
+                stages=[stage.key for stage in stages],
+            )
+            self._recorder.add(record)
+            self.open[wanted] = OpenRun(wanted, trial, stages, prunable, self._keep_all)
+            self._advance(self.open[wanted])
+        return wanted
+
+    def restore(self, run: RunRecord, trial: Trial, stages: tuple[Stage, ...]) -> None:
+        """Have a finished run's weights trained again."""
+        self._observer.note(f"Training {self._recorder.name(run.id)} again, for its weights.")
+        self.open[run.id] = OpenRun(run.id, trial, stages, False, True, is_finished=True)
+        self._advance(self.open[run.id])
+
+    def has_ready(self) -> bool:
+        return len(self._waiting) > len(self._taken)
+
+    def is_finished(self) -> bool:
+        return not (self.open or self._taken)
+
+    def take(self) -> Stage:
+        """The next stage to train. Runs that have begun come first, so results arrive early."""
+        firsts = {
+            key: next(iter(runs.values()))
+            for key, runs in self._waiting.items()
+            if key not in self._taken
+        }
+        key = max(firsts, key=lambda key: len(firsts[key].stages) - len(firsts[key].missing))
+        run = firsts[key]
+        self._taken.add(key)
+        self._set_state(run, "running")
+        self._observer.stage_started(run.ready[key], self._recorder.name(run.id))
+        return run.ready[key]
+
+    def waiting_for(self, stage: Stage) -> list[OpenRun]:
+        """None, if the run that it was taken for has ended with another of its stages."""
+        return list(self._waiting[stage.key].values())
+
+    def is_expendable(self, stage: Stage) -> bool:
+        """Whether one run alone needs the stage, as its last, and that run may be pruned."""
+        needing = [
+            run for run in self.open.values() if any(each.key == stage.key for each in run.missing)
+        ]
+        return len(needing) == 1 and needing[0].prunable and len(needing[0].missing) == 1
+
+    def put_back(self, stage: Stage) -> None:
+        self._taken.remove(stage.key)
+        for run in self.waiting_for(stage):
+            self._pause(run)
+        if not self._waiting[stage.key]:
+            del self._waiting[stage.key]
+
+    def stage_published(self, stage: Stage) -> None:
+        for run in self._release(stage):
+            self._advance(run)
+
+    def stage_abandoned(self, stage: Stage, **ending: Any) -> None:
+        """End the runs that wait for the stage, with these changes to their records."""
+        for run in self._release(stage):
+            self._end(run, **ending)
+
+    def work_left(self) -> dict[str, Work]:
+        return {
+            stage.key: Work(stage, run.trial.data)
+            for run in self.open.values()
+            for stage in run.missing
+        }
+
+    def _is_answered(self, wanted: str, prunable: bool) -> bool:
+        state = earlier.state if (earlier := self._recorder.runs.get(wanted)) else None
+        if state == "pruned":
+            return prunable
+        if state == "failed":  # tried again once in each command
+            return wanted in self.ended
+        return state in ("finished", "diverged")
+
+    def _release(self, stage: Stage) -> list[OpenRun]:
+        self._taken.remove(stage.key)
+        return list(self._waiting.pop(stage.key).values())
+
+    def _advance(self, run: OpenRun) -> None:
+        run.missing = tuple(missing_stages(self._store, run.stages, run.with_weights))
+        if run.missing:
+            self._stop_waiting(run, but_for=run.ready)  # another study may have trained one
+            for key in run.ready:
+                self._waiting.setdefault(key, {})[run.id] = run
+            self._pause(run)
+        else:
+            ending = outcome(self._store, run.stages)
+            self._end(run, state=ending.state, metrics=ending.metrics, reason=ending.reason)
+
+    def _pause(self, run: OpenRun) -> None:
+        if self._taken.isdisjoint(run.ready):
+            self._set_state(run, "pending")
+
+    def _set_state(self, run: OpenRun, state: State) -> None:
+        if not run.is_finished:
+            self._recorder.update(run.id, state=state)
+
+    def _stop_waiting(self, run: OpenRun, but_for: Container[str]) -> None:
+        for key in (stage.key for stage in run.stages):
+            if key in self._waiting and key not in but_for:
+                self._waiting[key].pop(run.id, None)
+                if not (self._waiting[key] or key in self._taken):
+                    del self._waiting[key]
+
+    def _end(self, run: OpenRun, **ending: Any) -> None:
+        del self.open[run.id]
+        self._stop_waiting(run, but_for=())
+        name = self._recorder.name(run.id)
+        if not run.is_finished:
+            self.ended[run.id] = self._recorder.update(run.id, **ending)
+            self._observer.run_ended(self.ended[run.id], name)
+        elif ending["reason"]:
+            self._observer.note(f"The weights of {name} are still missing: {ending['reason']}.")

@@ -1,0 +1,1 @@
+"""From a study file to the runs and stages that it lacks, and what they will cost."""

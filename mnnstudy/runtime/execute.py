@@ -1,0 +1,112 @@
+"""Train one stage from its parents in the store, and publish it there."""
+
+import dataclasses
+import socket
+import time
+from collections.abc import Generator
+from contextlib import closing
+
+from torch import Tensor
+
+from mnnstudy.data.cache import DataCache
+from mnnstudy.models.cost import cost_metrics
+from mnnstudy.runtime.checkpoints import Checkpoints, load_tensors, save_tensors
+from mnnstudy.runtime.loading import new_task
+from mnnstudy.store.publishing import HIERARCHY, PREDICTIONS, WEIGHTS
+from mnnstudy.store.records import Epoch, StageRecord
+from mnnstudy.store.stage import Stage, code_version
+from mnnstudy.store.store import Store
+from mnnstudy.training.engine import Engine
+from mnnstudy.training.evaluation import accuracy, predict
+from mnnstudy.training.loop import DivergedError, require_finite, train
+from mnnstudy.training.task import Context, StageTask
+
+code_version()  # hash the source now, while it is the code that this process has loaded
+
+
+def execute(stage: Stage, store: Store, engine: Engine) -> Generator[Epoch]:
+    """Yield each epoch as it ends, beginning with those of the checkpoint, if there is one.
+
+    When the iterator is exhausted, the stage is in the store.
+    """
+    if stage.code != code_version():
+        raise RuntimeError("The training code changed while the study ran. Run it again.")
+    started = time.perf_counter()
+    context = context_of(stage, store, engine)
+    task = new_task(stage.spec, context)
+    with Checkpoints(store, stage.key, task.state()) as checkpoints:
+        earlier = checkpoints.restore()
+        started -= earlier.seconds
+        epochs = list(earlier.epochs)
+        yield from earlier.epochs
+        try:
+            with closing(train(task, stage.seed, len(epochs))) as training:
+                for values in training:
+                    epochs.append(Epoch(number=len(epochs) + 1, time=time.time(), metrics=values))
+                    if len(epochs) < stage.spec.fit.epochs:
+                        checkpoints.save_if_due(epochs, time.perf_counter() - started)
+                    yield epochs[-1]
+            metrics, predictions = _score(task, context)
+        except DivergedError:
+            metrics, predictions = {}, {}
+    record = StageRecord(
+        key=stage.key,
+        name=stage.spec.name,
+        inputs=dataclasses.asdict(stage),
+        state="finished" if metrics else "diverged",
+        epochs=epochs,
+        metrics=metrics,
+        seconds=time.perf_counter() - started,
+        hardware=engine.hardware,
+        node=socket.gethostname(),
+    )
+    _publish(store, record, task, predictions)
+
+
+def _publish(
+    store: Store, record: StageRecord, task: StageTask, predictions: dict[str, Tensor]
+) -> None:
+    with store.new_stage(record) as draft:
+        if record.state == "finished":
+            save_tensors(task.network.state_dict(), draft / WEIGHTS)
+            save_tensors(predictions, draft / PREDICTIONS)
+            if hierarchy := task.hierarchy():
+                (draft / HIERARCHY).write_text(hierarchy.model_dump_json(), encoding="utf-8")
+
+
+def context_of(stage: Stage, store: Store, engine: Engine) -> Context:
+    store.fetch_data(stage.data)
+    data = DataCache(store.data).open(stage.data)
+    return Context(
+        engine=engine,
+        seed=stage.seed,
+        data=data.info,
+        splits={name: engine.batches(data, name) for name in data.splits},
+        parents=tuple(load_tensors(store.weights(key)) for key in stage.parents),
+        capacity_dispatch=stage.capacity_dispatch,
+    )
+
+
+def _score(task: StageTask, context: Context) -> tuple[dict[str, float], dict[str, Tensor]]:
+    """The final metrics and each sample's prediction.
+
+    A shared stage cannot know whether it is some run's last, so each scores the test split here,
+    once. A run reports only its last stage's score.
+    """
+    answers = {"val": task.finish()}
+    if "test" in context.splits:
+        answers["test"] = predict(task.engine, task.network, context.splits["test"])
+    labels = task.validation.labels
+    metrics = answers["val"].validation_scores(labels) | answers["val"].routing_scores(labels)
+    if "test" in answers:
+        metrics["test_accuracy"] = accuracy(
+            answers["test"].logits_BN, context.splits["test"].labels
+        )
+    load_K = answers["val"].active_BK.double().mean(dim=0).tolist()
+    metrics |= task.final_metrics() | cost_metrics(*task.network.costs(load_K))
+    predictions = {}
+    for name, answer in answers.items():
+        predictions[f"{name}.label"] = context.splits[name].labels.int()
+        predictions[f"{name}.prediction"] = answer.logits_BN.argmax(dim=1).int()
+        predictions[f"{name}.active"] = answer.active_BK
+    return require_finite(metrics), predictions

@@ -1,1 +1,0 @@
-"""The driver and the Python API: the one place that wires the other packages together."""
