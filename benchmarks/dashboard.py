@@ -16,8 +16,8 @@ from made_up import RANDOM, made_up_run
 from playwright.sync_api import sync_playwright
 
 from mnnstudy.spec.datasets import NAMED_DATASETS
-from mnnstudy.spec.recipes import RECIPES
-from mnnstudy.spec.settings import Settings, describe_changes
+from mnnstudy.spec.method import Settings
+from mnnstudy.spec.settings import describe_changes
 from mnnstudy.spec.trial import resolve
 from mnnstudy.store import records
 from mnnstudy.store.store import Store
@@ -36,7 +36,7 @@ def fill(store: Store) -> None:
         roles=[],
         space={},
         objectives=["val_accuracy"],
-        recipes=RECIPES,
+        recipes={},
         precision="fp32",
     )
     store.create()

@@ -12,7 +12,7 @@ import torch
 
 import mnnstudy
 from mnnstudy.api.models import find_model
-from mnnstudy.models.committees import among_neighbours
+from mnnstudy.methods.smnn.training import among_neighbours
 from mnnstudy.store.store import Store
 
 

@@ -17,7 +17,7 @@ from steps_stock import CHANNELS_LAST, PAPER, STOCK, STREAMS, stock_step
 from torch import Tensor
 
 from mnnstudy.isolation import own_process
-from mnnstudy.methods.joint import JointTask
+from mnnstudy.methods.mnn_ch.joint import JointTask
 from mnnstudy.runtime.engines import training_engine
 from mnnstudy.runtime.gpus import find_gpus
 from mnnstudy.runtime.loading import new_task

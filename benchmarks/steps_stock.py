@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from mnnstudy.models.centers import center_loss, move_centers
+from mnnstudy.methods.flat.training import center_loss, move_centers
 from mnnstudy.models.layers import Convolution
 from mnnstudy.models.routing import combine, route
 from mnnstudy.runtime.gpus import find_gpus

@@ -17,12 +17,12 @@ from ruamel.yaml import YAML
 from typer.testing import CliRunner
 
 import mnnstudy
+from mnnstudy import methods
 from mnnstudy.cli.app import app
 from mnnstudy.plots.layout import read_layout
-from mnnstudy.spec import methods
-from mnnstudy.spec.bundled import STUDIES
 from mnnstudy.spec.datasets import NAMED_DATASETS
 from mnnstudy.spec.groups import read_groups
+from mnnstudy.spec.registry import STUDIES
 from mnnstudy.spec.sections import SECTIONS
 from mnnstudy.spec.settings import SETTINGS
 from mnnstudy.spec.stages import Fit

@@ -10,13 +10,13 @@ from hypothesis import strategies as st
 from ruamel.yaml import YAML
 
 from mnnstudy.errors import SettingError
-from mnnstudy.methods.first_hierarchy import first_hierarchy
+from mnnstudy.methods.mnn_ch import HierarchySpec
+from mnnstudy.methods.mnn_ch.hierarchy import first_hierarchy
 from mnnstudy.models.routing import route
 from mnnstudy.spec.datasets import NAMED_DATASETS
 from mnnstudy.spec.kinds import Choice, Toggle
-from mnnstudy.spec.methods import METHODS
+from mnnstudy.spec.registry import METHODS
 from mnnstudy.spec.settings import PER_STAGE, SETTINGS, show
-from mnnstudy.spec.stages import HierarchySpec
 from mnnstudy.spec.study import load_study
 from mnnstudy.spec.trial import resolve
 from mnnstudy.store.stage import Numerics, stages_of

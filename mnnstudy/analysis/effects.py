@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from mnnstudy.analysis.grid import in_order
 from mnnstudy.analysis.intervals import Effect, Estimate, estimate, paired_effect
 from mnnstudy.analysis.view import StudyView
-from mnnstudy.spec.settings import Value
+from mnnstudy.spec.method import Value
 from mnnstudy.store.records import Design, Role, RunRecord
 
 

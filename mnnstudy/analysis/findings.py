@@ -102,8 +102,6 @@ def _caveats(view: StudyView) -> list[str]:
     reasons = Counter(run.reason for run in view.records if run.state == "failed" and run.reason)
     for reason, count in reasons.most_common(_REASONS):
         sentences.append(f"{count} failed with: {reason}")
-    if len(versions := {run.code for run in finished}) > 1:
-        sentences.append(f"The runs come from {len(versions)} versions of the training code.")
     return sentences
 
 

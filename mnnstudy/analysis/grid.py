@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from statistics import fmean
 
 from mnnstudy.analysis.view import StudyView
-from mnnstudy.spec.settings import Value
+from mnnstudy.spec.method import Value
 from mnnstudy.store.records import RunRecord
 
 

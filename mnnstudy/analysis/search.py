@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 
 from mnnstudy.analysis.grid import are_numbers, in_order
 from mnnstudy.analysis.view import StudyView, TrialSummary, trials_by_id
+from mnnstudy.spec.method import Settings, Value
 from mnnstudy.spec.metrics import METRICS
-from mnnstudy.spec.settings import Settings, Value
 
 MIN_TRIALS_FOR_IMPORTANCE = 8
 _MIN_TRIALS_FOR_PED_ANOVA = 50  # it looks at the best tenth alone

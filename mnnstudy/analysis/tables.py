@@ -126,6 +126,10 @@ def stacked(tables: dict[str, pd.DataFrame]) -> pd.DataFrame:
     return pd.concat(tables, names=["study"]).reset_index("study").reset_index(drop=True)
 
 
+def footnoted(table: pd.DataFrame, footnote: str | None) -> pd.DataFrame:
+    return table.assign(footnote=footnote) if footnote else table
+
+
 def _counts(trial: TrialSummary) -> Row:
     states = trial.states
     return {state: states[state] for state in ("finished", *SETBACKS)}

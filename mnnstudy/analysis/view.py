@@ -7,8 +7,9 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 from mnnstudy.analysis.intervals import Estimate, estimate
+from mnnstudy.spec.method import Value
 from mnnstudy.spec.metrics import METRICS
-from mnnstudy.spec.settings import SETTINGS, Value
+from mnnstudy.spec.settings import in_setting_order
 from mnnstudy.spec.study import FRESH_SEEDS
 from mnnstudy.store.records import Role, RunRecord, StudyRecord
 
@@ -71,17 +72,21 @@ class StudyView:
     @cached_property
     def varied(self) -> list[str]:
         """The settings that differ between the runs that read them."""
-        values: dict[str, set[Value]] = {name: set() for name in SETTINGS}
+        return [name for name, values in self._values.items() if len(values) > 1]
+
+    @cached_property
+    def _values(self) -> dict[str, set[Value]]:
+        found: dict[str, set[Value]] = {}
         for run in self.records:
             for name, value in run.settings.items():
-                values[name].add(value)
-        return [name for name in SETTINGS if len(values[name] - {None}) > 1]
+                found.setdefault(name, set()).add(value)
+        return {name: found[name] - {None} for name in in_setting_order(found)}
 
     @cached_property
     def runs(self) -> "pd.DataFrame":
         import pandas as pd  # which planning does without
 
-        settings = [name for name in SETTINGS if any(name in run.settings for run in self.records)]
+        settings = list(self._values)
         measured = {
             *_ALWAYS,
             *self.objectives,
@@ -94,7 +99,7 @@ class StudyView:
             map(self._row, self.ordered), columns=first + settings + metrics + last
         )
         # A setting that some runs do not read must not turn from 5 into 5.0 in the others.
-        whole = [name for name in settings if getattr(SETTINGS[name].kind, "type", None) is int]
+        whole = [name for name in settings if {*map(type, self._values[name])} == {int}]
         types = dict.fromkeys(whole, "Int64") | dict.fromkeys(metrics, "float64")
         return frame.astype(types | {"confirmation": "bool"})
 
@@ -131,6 +136,16 @@ class StudyView:
             "code": run.code,
             "mlflow_run_id": run.mlflow_run_id,
         }
+
+
+def footnote(views: Iterable[StudyView]) -> str | None:
+    """For every table, if two finished runs had different versions of a module that both ran."""
+    runs = (run for view in views for run in view.records if run.state == "finished")
+    versions = {run.code: run.modules for run in runs}
+    hashes = {pair for modules in versions.values() for pair in modules.items()}
+    if len(versions) > 1 and (not all(versions.values()) or len(hashes) > len(dict(hashes))):
+        return "These runs were not all trained by the same code, which may explain a difference."
+    return None
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,8 @@ from mnnstudy.analysis.view import StudyView
 from mnnstudy.api.results import read_view
 from mnnstudy.errors import UserError
 from mnnstudy.planning.locate import Catalogue, StudyRef
-from mnnstudy.spec.settings import PER_STAGE, Settings
+from mnnstudy.spec.method import Settings
+from mnnstudy.spec.settings import PER_STAGE
 from mnnstudy.spec.study import load_study
 from mnnstudy.store.records import RunRecord
 from mnnstudy.store.store import Store

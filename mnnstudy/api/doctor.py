@@ -9,7 +9,7 @@ from mnnstudy.cluster.allocation import this_machine
 from mnnstudy.isolation import in_child
 from mnnstudy.process import variables
 from mnnstudy.runtime import gpus
-from mnnstudy.store.source import package_version
+from mnnstudy.spec.code import package_version
 
 _LIBRARIES = ("torch", "torchvision", "ray", "optuna", "mlflow", "numpy", "pandas", "pydantic")
 _FOR_STUDIES = ("ray", "optuna", "mlflow")

@@ -13,10 +13,11 @@ from mnnstudy.errors import UserError
 from mnnstudy.inference.gradcam import Reasoning, reasoning
 from mnnstudy.inference.inputs import find_inputs, read_inputs
 from mnnstudy.inference.landscape import landscape as losses_along
-from mnnstudy.models.cost import cost_metrics
 from mnnstudy.planning.locate import StudyRef, page_path
 from mnnstudy.plots.explanation import explanation_page
 from mnnstudy.plots.page import save
+from mnnstudy.runtime.costs import backbone_cost
+from mnnstudy.spec.costs import cost_metrics
 from mnnstudy.store.store import Store
 
 MAX_IMAGES = 50
@@ -62,8 +63,9 @@ def explain(
             observer.note(f"{name}: measuring the loss at {len(_STEPS)} points.")
             train = model.data.splits["train"]
             losses[name] = list(losses_along(classifier, train, _STEPS, samples))
-        active, cost = sum(model.shares), cost_metrics(*classifier.network.costs(model.shares))
-        costs.append({"run": name, "active_branches": active} | cost)
+        backbone = backbone_cost(model.card.data, model.card.spec["backbone"])
+        cost = cost_metrics(*classifier.network.costs(model.shares, backbone))
+        costs.append({"run": name, "active_branches": sum(model.shares)} | cost)
     found = Explanation(
         page=page,
         reasonings=reasonings,

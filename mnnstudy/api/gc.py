@@ -46,8 +46,8 @@ def gc(*studies: StudyRef, store: str | Path | None = None, delete: bool = False
     found += unneeded_checkpoints(opened, inventory, idle)
     if not studies:
         found += _leftovers(opened)
-    if not (studies or inventory.incomplete):
-        found += _strays(opened, inventory, frees_data=idle == names)
+    if idle == names and not (studies or inventory.incomplete):
+        found += _strays(opened, inventory)
     for garbage in found if delete else ():
         garbage.delete()
     return found
@@ -61,8 +61,9 @@ def _leftovers(store: Store) -> Iterator[Garbage]:
         yield from Garbage.at(path, "files that a crash left")
 
 
-def _strays(store: Store, inventory: Inventory, frees_data: bool) -> Iterator[Garbage]:
-    """What `train` and removed studies left. A running study may yet turn to any data."""
+def _strays(store: Store, inventory: Inventory) -> Iterator[Garbage]:
+    """What `train` and removed studies left. A running study may be using any of it."""
+    frees_data = True
     known, data = stage_keys(inventory.all_runs()), {run.data for run in inventory.all_runs()}
     for file in store.root.glob("checkpoints/*.safetensors"):
         if _STAGE_KEY.fullmatch(file.stem) and file.stem not in known:

@@ -8,10 +8,11 @@ from pathlib import Path
 from mnnstudy.errors import UserError
 from mnnstudy.planning.locate import require_own
 from mnnstudy.planning.sources import Sources
-from mnnstudy.spec.bundled import SCHEMA, STUDIES
 from mnnstudy.spec.datasets import NAMED_DATASETS, DataInfo
 from mnnstudy.spec.document import Key, Origin
 from mnnstudy.spec.kinds import Choice
+from mnnstudy.spec.registry import SCHEMA, STUDIES
+from mnnstudy.spec.schema import as_json, study_schema
 from mnnstudy.spec.study import is_safe_name
 from mnnstudy.spec.trial import resolve
 from mnnstudy.store.store import Store
@@ -64,7 +65,7 @@ def init(
     else:
         text = _starter(found, Sources(Store.open(store)).describe(found), file.resolve().parent)
     file.parent.mkdir(parents=True, exist_ok=True)
-    file.with_name(SCHEMA.name).write_bytes(SCHEMA.read_bytes())
+    file.with_name(SCHEMA.name).write_text(as_json(study_schema()), encoding="utf-8")
     file.write_text(f"# yaml-language-server: $schema={SCHEMA.name}\n{text}", encoding="utf-8")
     return file
 

@@ -1,5 +1,6 @@
 """Submit a study to a cluster, follow it and stop it, from any machine that reaches the cluster."""
 
+import json
 import os
 import time
 from collections.abc import Iterator
@@ -10,13 +11,12 @@ from uuid import uuid4
 from mnnstudy.cluster.jobs import ENDED, Jobs
 from mnnstudy.driver.observer import Observer
 from mnnstudy.driver.options import RunOptions
-from mnnstudy.driver.remote import SERVICE_VARIABLES, Submission
+from mnnstudy.driver.remote import SERVICE_VARIABLES, Submission, code_versions
 from mnnstudy.errors import StudyStoppedError, UserError
 from mnnstudy.isolation import isolated
 from mnnstudy.planning.definition import define
 from mnnstudy.planning.locate import Catalogue, StudyRef, study_file
 from mnnstudy.spec.study import load_study
-from mnnstudy.store.source import package_version
 from mnnstudy.store.store import Store
 
 _POLL_SECONDS = 0.5
@@ -56,7 +56,8 @@ def submit(
     )
     file = definition.folder.submission(ticket := uuid4().hex)
     file.save(submission.model_dump_json())
-    job = jobs.submit(name, ["job", "--", str(opened.root), name, ticket, package_version()])
+    versions = json.dumps(code_versions(definition))
+    job = jobs.submit(name, ["job", "--", str(opened.root), name, ticket, versions])
     observer.note(f"Submitted as {job}. Checking the cluster; Ctrl-C leaves the job to go on.")
     while file.exists():  # the job deletes it once its checks have passed
         if jobs.state(job) in ENDED and file.exists():

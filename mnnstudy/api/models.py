@@ -14,8 +14,9 @@ from mnnstudy.inference.inputs import Card, levels_of
 from mnnstudy.isolation import NOTES
 from mnnstudy.planning.locate import Catalogue, StudyRef
 from mnnstudy.spec.datasets import NAMED_DATASETS
+from mnnstudy.spec.method import Settings
 from mnnstudy.spec.metrics import METRICS
-from mnnstudy.spec.settings import Settings, show
+from mnnstudy.spec.settings import show
 from mnnstudy.store.location import Location
 from mnnstudy.store.publishing import HIERARCHY, PREDICTIONS, WEIGHTS, Published
 from mnnstudy.store.records import RunRecord, StageRecord, unnamed_superclasses
@@ -47,13 +48,13 @@ class Model:
 
 def find_model(store: Store, study: StudyRef, run: str | None) -> Model:
     """`study` may also be the key of a stage, as `train` prints it."""
-    if run is None and str(study).replace("-", "").isalnum() and store.stage(str(study)):
-        return _model(store, str(study), str(study), "Train it again.")
+    if run is None and str(study).replace("-", "").isalnum() and (found := store.stage(str(study))):
+        return _model(store, found.key, found.inputs["data"], found.key, "Train it again.")
     view = read_view(store, Catalogue.of(store).name(study))
     chosen = choose_run(view, run)
     command = _train_command(settings_to_repeat(store, view, chosen), chosen.seed)
     remedy = f"`{command}` trains them again."
-    model = _model(store, chosen.stages[-1], view.name_of(chosen), remedy)
+    model = _model(store, chosen.stages[-1], chosen.data, view.name_of(chosen), remedy)
     now, then = model.record.metrics["val_accuracy"], chosen.metrics["val_accuracy"]
     if now != then:
         NOTES.info(
@@ -99,7 +100,7 @@ def _named(view: StudyView, wanted: str) -> list[RunRecord]:
     raise UserError(f"'{view.name}' has no run or trial '{wanted}'. {hint}")
 
 
-def _model(store: Store, key: str, name: str, remedy: str) -> Model:
+def _model(store: Store, key: str, fingerprint: str, name: str, remedy: str) -> Model:
     trained = store.trained(key)
     if trained is None or trained.record.state != "finished":
         if (first := Published.at(store.stage_folder(key))) and first.weights.exists():
@@ -110,11 +111,11 @@ def _model(store: Store, key: str, name: str, remedy: str) -> Model:
             f"The weights of {name} are not in the store; they may have been freed. {remedy}"
         )
     record, hierarchy, load = trained.record, trained.hierarchy(), trained.branch_load()
-    data = _data(store, record.inputs["data"])
+    data = _data(store, fingerprint)
     numbers = unnamed_superclasses(len(load))
     card = Card(
         name=name,
-        stage=record.name,
+        stage=record.kind or record.name,
         spec=record.inputs["spec"],
         data=data.info,
         mean=data.mean,

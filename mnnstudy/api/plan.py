@@ -10,6 +10,7 @@ from mnnstudy.planning.checks import check_device, fit_in_memory
 from mnnstudy.planning.definition import define
 from mnnstudy.planning.forecast import Forecast
 from mnnstudy.planning.locate import StudyRef, study_file
+from mnnstudy.planning.repeats import code_notice
 from mnnstudy.planning.timing import Timing
 from mnnstudy.spec.study import Resources, load_study
 from mnnstudy.store.store import Store
@@ -33,10 +34,15 @@ class Plan:
     gpu_hours: float | None
     saved_by_sharing: float | None  # the share of training time
     notes: list[str]
+    other_code: str | None  # if that trained some of its runs: what has changed since
 
 
 def plan(
-    study: StudyRef, *overrides: str, store: str | Path | None = None, estimate: bool = True
+    study: StudyRef,
+    *overrides: str,
+    store: str | Path | None = None,
+    estimate: bool = True,
+    rerun: bool = False,
 ) -> Plan:
     """Check a study and forecast it. With `estimate`, a brief probe may time the machine."""
     definition = define(load_study(study_file(study), overrides), Store.open(store))
@@ -46,7 +52,7 @@ def plan(
     except UserError as error:  # a study for a larger machine can still be checked here
         allocation = allocate(Resources(), definition.planned_runs)
         notes.append(f"It cannot run here as written. {error}")
-    forecast = Forecast(definition, definition.manifest(allocation.numerics))
+    forecast = Forecast(definition, definition.manifest(allocation.numerics), rerun)
     allocation = fit_in_memory(forecast.missing, allocation)
     try:
         notes += check_device(forecast.missing, allocation, spec.resources)
@@ -87,4 +93,5 @@ def plan(
         gpu_hours=gpu_hours,
         saved_by_sharing=saved,
         notes=notes,
+        other_code=code_notice(definition),
     )

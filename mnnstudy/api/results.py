@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from mnnstudy.analysis.tables import STUDY_TABLES, default_metric, methods_table, stacked
-from mnnstudy.analysis.view import StudyView
+from mnnstudy.analysis.tables import STUDY_TABLES, default_metric, footnoted, methods_table, stacked
+from mnnstudy.analysis.view import StudyView, footnote
 from mnnstudy.errors import UserError, suggestion
 from mnnstudy.planning.locate import Catalogue, StudyRef
 from mnnstudy.spec.metrics import METRICS
@@ -46,6 +46,10 @@ def results_of(views: Sequence[StudyView], table: str, metric: str | None) -> pd
         if word not in known:
             raise UserError(f"'{word}' is not known. {suggestion(word, known)}")
     if table == "methods":
-        return methods_table(views, metric or default_metric(views))
-    tables = {view.name: STUDY_TABLES[table](view, metric or view.objectives[0]) for view in views}
-    return tables[views[0].name] if len(views) == 1 else stacked(tables)
+        found = methods_table(views, metric or default_metric(views))
+    else:
+        each = {
+            view.name: STUDY_TABLES[table](view, metric or view.objectives[0]) for view in views
+        }
+        found = each[views[0].name] if len(views) == 1 else stacked(each)
+    return footnoted(found, footnote(views))

@@ -46,9 +46,9 @@ def _run(
 
 @in_child
 def run_submitted(
-    store: str, name: str, ticket: str, version: str, *, observer: "Observer"
+    store: str, name: str, ticket: str, versions: str, *, observer: "Observer"
 ) -> "Report":
     """The job that `submit` starts."""
     from mnnstudy.driver.session import run_submission
 
-    return run_submission(store, name, ticket, version, observer)
+    return run_submission(store, name, ticket, versions, observer)

@@ -11,7 +11,8 @@ from mnnstudy.planning.sources import Sources
 from mnnstudy.planning.work import Work
 from mnnstudy.spec.document import parse_override
 from mnnstudy.spec.kinds import Number
-from mnnstudy.spec.settings import Settings, parse_settings
+from mnnstudy.spec.method import Settings
+from mnnstudy.spec.settings import parse_settings
 from mnnstudy.spec.study import Resources
 from mnnstudy.spec.trial import resolve
 from mnnstudy.store.outcome import missing_stages, outcome

@@ -129,12 +129,13 @@ def plan(
     estimate: Annotated[
         bool, typer.Option(help="Estimate the time, by a probe if need be.")
     ] = True,
+    rerun: Rerun = False,
 ) -> None:
     """Check a study, and show its runs, stages, time and disk. Trains nothing."""
     from mnnstudy.api.plan import plan
     from mnnstudy.cli.summaries import plan_lines
 
-    found = plan(study, *overrides or (), store=store, estimate=estimate)
+    found = plan(study, *overrides or (), store=store, estimate=estimate, rerun=rerun)
     typer.echo(json.dumps(dataclasses.asdict(found), indent=1) if as_json else plan_lines(found))
 
 

@@ -82,10 +82,10 @@ def node(
 
 
 @app.command(hidden=True)
-def job(store: str, name: str, ticket: str, version: str) -> None:
+def job(store: str, name: str, ticket: str, versions: str) -> None:
     """What `submit` has the cluster's head run."""
     from mnnstudy.api.run import run_submitted
 
     follow_study(
-        lambda observer: run_submitted(store, name, ticket, version, observer=observer), "Stopped."
+        lambda observer: run_submitted(store, name, ticket, versions, observer=observer), "Stopped."
     )

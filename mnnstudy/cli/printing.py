@@ -13,7 +13,7 @@ from rich.text import Text
 from mnnstudy.analysis import formats
 from mnnstudy.analysis.display import CONTEXT, readable, readable_predictions
 from mnnstudy.analysis.findings import findings
-from mnnstudy.analysis.view import StudyView
+from mnnstudy.analysis.view import StudyView, footnote
 from mnnstudy.api.results import results_of
 from mnnstudy.spec.metrics import METRICS
 from mnnstudy.text import printable
@@ -37,6 +37,12 @@ def print_results(views: Sequence[StudyView], kind: str, metric: str | None, for
         print(f"The {kind} table has no rows for this study.", file=sys.stderr)
         return
     _print_text(text, form, [name for name in CONTEXT if name not in asked and kind != "cost"])
+    if note := footnote(views):
+        print(
+            {"table": "{}", "markdown": "\n{}", "latex": r"\par{{\footnotesize {}}}"}[form].format(
+                note
+            )
+        )
     if form == "table" and kind != "runs":
         print(_LEGEND if text.map(lambda cell: "±" in cell).any(axis=None) else "")
         if len(views) == 1:

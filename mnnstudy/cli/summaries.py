@@ -42,7 +42,7 @@ def plan_lines(plan: "Plan") -> str:
         gpu_hours = f"; {plan.gpu_hours:.3g} GPU-hours" if plan.gpu_hours else ""
         where = f"{plan.slots} at a time, each on {plan.hardware}"
         rows["Time"] = f"about {duration(plan.seconds)}, {where}{gpu_hours}"
-    return "\n".join([_aligned(rows), *plan.notes])
+    return "\n".join(filter(None, [plan.other_code, _aligned(rows), *plan.notes]))
 
 
 def status_lines(statuses: Sequence["Status"], in_full: bool, jobs: Mapping[str, str]) -> str:

@@ -3,20 +3,19 @@
 import shutil
 import socket
 import tempfile
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from mnnstudy.errors import UserError
 from mnnstudy.runtime.gpus import find_gpus
+from mnnstudy.spec.code import package_version
 from mnnstudy.spec.digest import digest
-from mnnstudy.store.source import package_version
 from mnnstudy.store.store import Store
-
-CODE_REMEDY = "Install the same mnnstudy on every machine, and start its Ray again."
 
 
 @dataclass(frozen=True)
 class Needs:
-    version: str
+    versions: dict[str, str]  # of mnnstudy and of the study's plug-ins
     store: Store
     study: str
     token: str  # which the driver has put in the store, to tell it from another at the same path
@@ -27,11 +26,16 @@ class Needs:
 
 def faults(needs: Needs) -> list[str]:
     """Each with the node's name and the remedy."""
-    found = []
-    if package_version() != needs.version:
-        found.append(f"its mnnstudy is {package_version()}, not {needs.version}. {CODE_REMEDY}")
+    found = list(code_faults(needs.versions))
     found += filter(None, (_store_fault(needs), _data_fault(needs), _gpu_fault(needs)))
     return [f"{socket.gethostname()}: {fault}" for fault in found]
+
+
+def code_faults(versions: dict[str, str]) -> Iterator[str]:
+    for package, version in versions.items():
+        if (own := package_version(package)) != version:
+            remedy = f"Install the same {package} on every machine, and start its Ray again."
+            yield f"its {package} is {own}, not {version}. {remedy}"
 
 
 def unseen_store(place: str) -> str:

@@ -7,7 +7,7 @@ import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from mnnstudy.cluster.allocation import Allocation, share_out
-from mnnstudy.cluster.node_check import CODE_REMEDY, Needs, faults
+from mnnstudy.cluster.node_check import Needs, faults
 from mnnstudy.cluster.ray_state import live_nodes, machine_of, possible_nodes
 from mnnstudy.errors import UserError
 from mnnstudy.runtime.gpus import Gpus, find_gpus
@@ -69,5 +69,7 @@ def _report(answer: Any, name: str) -> tuple[list[str], Gpus]:
         return [f"{name}: it did not answer in {_PATIENCE} s. Start its Ray again."], Gpus()
     except ray.exceptions.RayError as error:
         cause = without_secrets(str(error).strip().splitlines()[-1])
-        return [f"{name}: it cannot run mnnstudy ({cause}). {CODE_REMEDY}"], Gpus()
+        return [
+            f"{name}: it cannot run mnnstudy ({cause}). Install the same mnnstudy there."
+        ], Gpus()
     return found

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from uuid import uuid4
 
 import numpy as np
 from filelock import FileLock
@@ -17,7 +18,7 @@ from mnnstudy.data.folder import files_of, read_folder
 from mnnstudy.data.listing import list_images
 from mnnstudy.data.named import read_named
 from mnnstudy.data.npz import read_npz
-from mnnstudy.data.saving import save
+from mnnstudy.data.saving import save, training_fingerprint
 from mnnstudy.errors import DamagedError, UserError
 from mnnstudy.isolation import NOTES
 from mnnstudy.spec.datasets import DATA_INFO, DATA_LOCK, NAMED_DATASETS, DataInfo
@@ -30,12 +31,14 @@ _NOTICEABLE_FILES = 1000
 class Prepared(Dataset):
     mean: list[float]  # of each channel, over the training split
     std: list[float]
-    fingerprint: str
+    fingerprint: str = ""
+    training: str = ""
 
     @property
     def info(self) -> DataInfo:
         size, height, width, channels = self.splits["train"].images.shape
-        return DataInfo(self.fingerprint, self.classes, (height, width, channels), size)
+        shape = (height, width, channels)
+        return DataInfo(self.fingerprint, self.classes, shape, size, self.training)
 
 
 class DataCache:
@@ -75,7 +78,15 @@ class DataCache:
         except (FileNotFoundError, EOFError, ValueError):
             remedy = "Planning or running its study decodes the data again."
             raise DamagedError.of(file, remedy) from None
-        return Prepared(tuple(info["classes"]), splits, info["mean"], info["std"], fingerprint)
+        classes = tuple(info["classes"])
+        if any(fingerprint == named.fingerprint for named in NAMED_DATASETS.values()):
+            info["training"] = fingerprint
+        elif "training" not in info:  # format 1
+            info["training"] = training_fingerprint(Dataset(classes, splits), {})
+            with suppress(OSError):  # the store may be read-only
+                (draft := folder / f".{uuid4().hex}.draft").write_text(json.dumps(info))
+                draft.replace(folder / DATA_INFO)
+        return Prepared(classes, splits, info["mean"], info["std"], fingerprint, info["training"])
 
     def _fingerprint(self, path: Path) -> str:
         """A hash of the decoded content, remembered for as long as the files stay untouched."""

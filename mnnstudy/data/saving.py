@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Callable
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -15,24 +15,40 @@ from mnnstudy.spec.datasets import DATA_INFO
 from mnnstudy.spec.digest import digest
 
 Summary = tuple[tuple[int, ...], str, str]  # an array's shape, type and hash
+Pieces = Iterator[NDArray[Any]]
 
 
 def save(dataset: Dataset, folder: Path) -> str:
     """Returns the fingerprint of the content. Stores hold those, so its form must never change."""
-    moments, arrays = _Moments(), {}
+    moments, summaries = _Moments(), {}
     for name, split in dataset.splits.items():
-        watch = moments.add if name == "train" else lambda _: None
-        images = _save_images(split, folder / f"{name}-images.npy", watch)
-        np.save(folder / f"{name}-labels.npy", labels := np.ascontiguousarray(split.labels))
-        labels_hash = hashlib.sha256(labels.data).hexdigest()
-        arrays[name] = [images, (labels.shape, str(labels.dtype), labels_hash)]
+        pieces = _saving(split, folder / f"{name}-images.npy")
+        summaries[name] = _summary(split, moments.adding(pieces) if name == "train" else pieces)
+        np.save(folder / f"{name}-labels.npy", split.labels)
     info = {"classes": dataset.classes, "splits": list(dataset.splits), **moments.statistics()}
+    info["training"] = training_fingerprint(dataset, summaries)
     (folder / DATA_INFO).write_text(json.dumps(info))
-    return digest(dataset.classes, arrays)
+    return digest(dataset.classes, summaries)
 
 
-def _save_images(split: Split, path: Path, watch: Callable[[NDArray[Any]], None]) -> Summary:
-    content = hashlib.sha256()
+def training_fingerprint(dataset: Dataset, known: dict[str, list[Summary]]) -> str:
+    """Of all but the test split."""
+    splits = {name: dataset.splits[name] for name in ("train", "val")}
+    summaries = {n: known.get(n) or _summary(each, each.pieces()) for n, each in splits.items()}
+    return digest(dataset.classes, summaries)
+
+
+def _summary(split: Split, pieces: Pieces) -> list[Summary]:
+    content, labels = hashlib.sha256(), np.ascontiguousarray(split.labels)
+    for piece in pieces:
+        content.update(piece.data)
+    return [
+        ((len(labels), *piece.shape[1:]), str(piece.dtype), content.hexdigest()),
+        (labels.shape, str(labels.dtype), hashlib.sha256(labels.data).hexdigest()),
+    ]
+
+
+def _saving(split: Split, path: Path) -> Pieces:
     with path.open("wb") as file:
         for piece in map(np.ascontiguousarray, split.pieces()):
             if not file.tell():
@@ -40,9 +56,7 @@ def _save_images(split: Split, path: Path, watch: Callable[[NDArray[Any]], None]
                 header = npy.header_data_from_array_1_0(piece) | {"shape": shape}
                 npy.write_array_header_1_0(file, header)
             file.write(piece.data)
-            content.update(piece.data)
-            watch(piece)
-    return shape, str(piece.dtype), content.hexdigest()
+            yield piece
 
 
 class _Moments:
@@ -52,14 +66,16 @@ class _Moments:
         self._pixels = 0
         self._first = self._sums = self._squares = np.zeros(1)
 
-    def add(self, images: NDArray[Any]) -> None:
-        if not self._pixels:
-            self._first = images[0, 0, 0].astype(np.float64)
-        channels = images.reshape(-1, images.shape[3]).T.astype(np.float64, order="C")
-        channels -= self._first[:, None]
-        self._pixels += channels.shape[1]
-        self._sums = self._sums + channels.sum(axis=1)
-        self._squares = self._squares + np.einsum("cp,cp->c", channels, channels)
+    def adding(self, pieces: Pieces) -> Pieces:
+        for images in pieces:
+            if not self._pixels:
+                self._first = images[0, 0, 0].astype(np.float64)
+            channels = images.reshape(-1, images.shape[3]).T.astype(np.float64, order="C")
+            channels -= self._first[:, None]
+            self._pixels += channels.shape[1]
+            self._sums = self._sums + channels.sum(axis=1)
+            self._squares = self._squares + np.einsum("cp,cp->c", channels, channels)
+            yield images
 
     def statistics(self) -> dict[str, list[float]]:
         offset = self._sums / self._pixels

@@ -49,7 +49,7 @@ class Inventory:
 
 
 def stage_keys(runs: Iterable[RunRecord]) -> set[str]:
-    return {key for run in runs for key in run.stages}
+    return {key for run in runs for key in (*run.stages, run.scoring) if key}
 
 
 @dataclass(frozen=True)

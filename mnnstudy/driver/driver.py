@@ -15,6 +15,8 @@ from mnnstudy.driver.search import Search
 from mnnstudy.errors import StudyStoppedError
 from mnnstudy.planning.definition import Definition
 from mnnstudy.planning.forecast import Forecast
+from mnnstudy.planning.repeats import Repeat, for_weights
+from mnnstudy.spec.stages import ScoreSpec
 from mnnstudy.store.records import Epoch
 from mnnstudy.store.stage import Stage
 
@@ -34,13 +36,14 @@ class Driver:
         forecast: Forecast,
         allocation: Allocation,
         observer: Observer,
+        may_add: bool,
     ) -> None:
         self._definition = definition
         self._recorder = recorder
         self._allocation = allocation
         self._observer = observer
         self.schedule = Schedule(
-            definition.store, recorder, observer, definition.spec.keep == "all"
+            definition.store, recorder, observer, definition.spec.keep == "all", may_add
         )
         self.stages_trained = 0
         self._slots = allocation.slots
@@ -53,6 +56,7 @@ class Driver:
         self._is_ending = False
 
         spec = definition.spec
+        self._repeat(forecast.repeats)
         for seed in spec.seeds:
             for trial in definition.designs.trials.values():
                 self.schedule.want(trial, seed)
@@ -62,7 +66,7 @@ class Driver:
                 spec.search, definition, recorder, self.schedule, allocation.slots
             )
         for trial_id, _, seed_text in (run.rpartition("-") for run in definition.damaged):
-            if lost := definition.trial_of(trial_id, recorder.manifest.roles):
+            if lost := definition.trial_of(trial_id, recorder.manifest):
                 self.schedule.want(lost, int(seed_text))
         recorder.drop_unbegun(set(self.schedule.open))
         self._progress = ProgressTracker(forecast, self.schedule, self._search, observer)
@@ -85,8 +89,7 @@ class Driver:
         if self.schedule.is_finished() and not self._is_ending:
             self._is_ending = True  # an edit can make a trial the best whose weights were freed
             manifest, runs = self._recorder.manifest, list(self._recorder.runs.values())
-            for lacking in self._definition.best_without_weights(manifest, runs):
-                self.schedule.restore(*lacking)
+            self._repeat(list(for_weights(self._definition, manifest, runs)))
         return self.schedule.has_ready()
 
     def next_stage(self) -> Stage | None:
@@ -113,7 +116,7 @@ class Driver:
 
     def stage_ended(self, stage: Stage) -> None:
         self._close(stage)
-        self.stages_trained += 1
+        self.stages_trained += not isinstance(stage.spec, ScoreSpec)
         self.schedule.stage_published(stage)
         self._review()
 
@@ -149,6 +152,18 @@ class Driver:
         self._failures.append((run.trial.id, failure.reason))
         self._stop_if_hopeless()
 
+    def _repeat(self, repeats: list[Repeat]) -> None:
+        if scored := [each.run for each in repeats if each.reason == "test split"]:
+            lost = sum(not self._definition.store.trained(run.stages[-1]) for run in scored)
+            self.note(
+                f"The test split has changed. Scoring the weights of {len(scored) - lost} runs."
+                + f" Those of {lost} were freed, so they lose their test accuracy." * bool(lost)
+            )
+        for repeat in repeats:
+            if repeat.reason == "weights":
+                self.note(f"Training {self._recorder.name(repeat.run.id)} again, for its weights.")
+            self.schedule.repeat(repeat)
+
     def _prune(self, stage: Stage, epoch: Epoch) -> None:
         reason = f"behind the others at epoch {epoch.number} of {stage.spec.fit.epochs}"
         epochs = self._epochs[stage.key]
@@ -168,7 +183,9 @@ class Driver:
     def _review(self) -> None:
         if self._search:
             self._search.review()
-        frees = self._definition.spec.keep == "best" and not self._is_ending
+        repeats = (run.repeat for run in self.schedule.open.values() if run.repeat)
+        needs_weights = any(each.reason == "test split" for each in repeats)
+        frees = self._definition.spec.keep == "best" and not (self._is_ending or needs_weights)
         if frees and (now := time.monotonic()) >= self._next_freeing:
             free_weights(self._definition.store, self._definition.spec, is_over=False)
             # It reads every run, so in a large store it is held to a tenth of the driver's time.

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from mnnstudy.analysis.view import StudyView
+from mnnstudy.analysis.view import StudyView, footnote
 from mnnstudy.store.location import Location
 from mnnstudy.store.records import Epoch, RunRecord
 from mnnstudy.store.stage import Stage
@@ -45,6 +45,6 @@ class Report:
 
     @property
     def results(self) -> "pd.DataFrame":
-        from mnnstudy.analysis.tables import trials_table
+        from mnnstudy.analysis.tables import footnoted, trials_table
 
-        return trials_table(self.view, self.view.objectives[0])
+        return footnoted(trials_table(self.view, self.view.objectives[0]), footnote([self.view]))

@@ -1,5 +1,6 @@
 """A study on a cluster: how it gets there, and what it needs of the machines and services."""
 
+import json
 import math
 import os
 import secrets
@@ -10,19 +11,19 @@ from dataclasses import replace
 from pydantic import BaseModel
 
 from mnnstudy.cluster.allocation import Allocation
-from mnnstudy.cluster.node_check import CODE_REMEDY, Needs, unseen_store
+from mnnstudy.cluster.node_check import Needs, code_faults, unseen_store
 from mnnstudy.driver.options import RunOptions
 from mnnstudy.errors import UnreachableError, UserError
 from mnnstudy.planning.definition import Definition
 from mnnstudy.planning.sources import Known
 from mnnstudy.search.storage import DATABASE_VARIABLE, require_database
+from mnnstudy.spec.code import package_version
 from mnnstudy.spec.study import StudySpec
-from mnnstudy.store.source import package_version
 from mnnstudy.store.store import Store
 
 
 def check_cluster(definition: Definition, note: Callable[[str], None]) -> Allocation:
-    """Once the cluster has been joined and the study claimed."""
+    """Once the cluster has been joined and the study locked."""
     from mnnstudy.cluster.preflight import preflight
     from mnnstudy.tracking.client import require_server
 
@@ -46,7 +47,12 @@ def needs_of(definition: Definition, gpu: bool, bf16: bool = False) -> Needs:
     # At least a byte for each value, and the other splits come to about half the training split.
     sizes = {data.fingerprint: 3 * data.train_size * math.prod(data.shape) // 2 for data in found}
     token = definition.folder.token.read_bytes().decode()
-    return Needs(package_version(), definition.store, definition.spec.name, token, sizes, gpu, bf16)
+    versions = code_versions(definition)
+    return Needs(versions, definition.store, definition.spec.name, token, sizes, gpu, bf16)
+
+
+def code_versions(definition: Definition) -> dict[str, str]:
+    return {name: package_version(name) for name in ("mnnstudy", *definition.designs.plugins)}
 
 
 # A job takes these from its node. They may hold passwords, and hosts have other names there.
@@ -60,12 +66,11 @@ class Submission(BaseModel):
     variables: list[str]  # those of `SERVICE_VARIABLES` that the submitting machine had set
 
 
-def received(store: str, name: str, ticket: str, version: str) -> Submission:
+def received(store: str, name: str, ticket: str, versions: str) -> Submission:
     """In the job: the submission, if this node can run it as it was meant."""
     node = socket.gethostname()
-    if version != package_version():
-        problem = f"its mnnstudy is {package_version()}, and the submitted one {version}."
-        raise UserError(f"{node}: {problem} {CODE_REMEDY}")
+    for fault in code_faults(json.loads(versions)):
+        raise UserError(f"{node}: {fault}")
     try:
         file = Store.open(store).study(name).submission(ticket)
         submission = Submission.model_validate_json(file.read_bytes())

@@ -6,11 +6,13 @@ from typing import Any
 
 from mnnstudy.driver.observer import Observer
 from mnnstudy.driver.recorder import Recorder
+from mnnstudy.planning.repeats import Repeat, mixing_error
 from mnnstudy.planning.work import Work
+from mnnstudy.spec.code import code_version, stage_modules
 from mnnstudy.spec.trial import Trial
-from mnnstudy.store.outcome import missing_stages, outcome
+from mnnstudy.store.outcome import missing_stages, outcome, scored
 from mnnstudy.store.records import RunRecord, State, run_id
-from mnnstudy.store.stage import Stage, code_version, stages_of
+from mnnstudy.store.stage import Stage, stages_of
 from mnnstudy.store.store import Store
 
 
@@ -21,8 +23,20 @@ class OpenRun:
     stages: tuple[Stage, ...]
     prunable: bool
     with_weights: bool  # whether it needs its network, or only its results
-    is_finished: bool = False  # it trains only for its weights, and its record stays as it is
+    repeat: Repeat | None = None
     missing: tuple[Stage, ...] = ()
+
+    def record(self) -> RunRecord:
+        modules = {k: v for spec in self.trial.stages for k, v in stage_modules(spec).items()}
+        return RunRecord(
+            trial=self.trial.id,
+            seed=self.stages[0].seed,
+            settings=self.trial.settings,
+            data=self.trial.data.fingerprint,
+            code=code_version(modules),
+            modules=modules,
+            stages=[stage.key for stage in self.stages],
+        )
 
     @property
     def ready(self) -> dict[str, Stage]:
@@ -33,14 +47,15 @@ class OpenRun:
 
 class Schedule:
     def __init__(
-        self, store: Store, recorder: Recorder, observer: Observer, keep_all: bool
+        self, store: Store, recorder: Recorder, observer: Observer, keep_all: bool, may_add: bool
     ) -> None:
+        self._may_add = may_add
         self._keep_all = keep_all
         self._store = store
         self._recorder = recorder
         self._observer = observer
         self.open: dict[str, OpenRun] = {}
-        self.ended: dict[str, RunRecord] = {}  # in this command
+        self.failed: set[str] = set()  # in this command
         self._waiting: dict[str, dict[str, OpenRun]] = {}  # by the key of a ready stage, then by id
         self._taken: set[str] = set()
 
@@ -50,25 +65,26 @@ class Schedule:
         if wanted in self.open:
             self.open[wanted].prunable &= prunable
         elif not self._is_answered(wanted, prunable):
+            self.check_adding()
             stages = stages_of(trial, seed, self._recorder.manifest.numerics)
-            record = RunRecord(
-                trial=trial.id,
-                seed=seed,
-                settings=trial.settings,
-                data=trial.data.fingerprint,
-                code=code_version(),
-                stages=[stage.key for stage in stages],
-            )
-            self._recorder.add(record)
-            self.open[wanted] = OpenRun(wanted, trial, stages, prunable, self._keep_all)
-            self._advance(self.open[wanted])
+            run = self.open[wanted] = OpenRun(wanted, trial, stages, prunable, self._keep_all)
+            self._recorder.add(run.record())
+            self._advance(run)
         return wanted
 
-    def restore(self, run: RunRecord, trial: Trial, stages: tuple[Stage, ...]) -> None:
-        """Have a finished run's weights trained again."""
-        self._observer.note(f"Training {self._recorder.name(run.id)} again, for its weights.")
-        self.open[run.id] = OpenRun(run.id, trial, stages, False, True, is_finished=True)
-        self._advance(self.open[run.id])
+    def check_adding(self) -> None:
+        if not self._may_add:
+            raise mixing_error(self._recorder.manifest.name)
+
+    def repeat(self, repeat: Repeat) -> None:
+        run = OpenRun(
+            repeat.run.id, repeat.trial, repeat.stages, False, repeat.with_weights, repeat
+        )
+        self.open[run.id] = run
+        if repeat.reason == "test split" and not self._store.trained(repeat.run.stages[-1]):
+            self._end(run, state="finished")  # without a test accuracy
+        else:
+            self._advance(run)
 
     def has_ready(self) -> bool:
         return len(self._waiting) > len(self._taken)
@@ -129,7 +145,7 @@ class Schedule:
         if state == "pruned":
             return prunable
         if state == "failed":  # tried again once in each command
-            return wanted in self.ended
+            return wanted in self.failed
         return state in ("finished", "diverged")
 
     def _release(self, stage: Stage) -> list[OpenRun]:
@@ -144,15 +160,14 @@ class Schedule:
                 self._waiting.setdefault(key, {})[run.id] = run
             self._pause(run)
         else:
-            ending = outcome(self._store, run.stages)
-            self._end(run, state=ending.state, metrics=ending.metrics, reason=ending.reason)
+            self._end(run, **vars(outcome(self._store, run.stages)))
 
     def _pause(self, run: OpenRun) -> None:
         if self._taken.isdisjoint(run.ready):
             self._set_state(run, "pending")
 
     def _set_state(self, run: OpenRun, state: State) -> None:
-        if not run.is_finished:
+        if not run.repeat:
             self._recorder.update(run.id, state=state)
 
     def _stop_waiting(self, run: OpenRun, but_for: Container[str]) -> None:
@@ -166,8 +181,16 @@ class Schedule:
         del self.open[run.id]
         self._stop_waiting(run, but_for=())
         name = self._recorder.name(run.id)
-        if not run.is_finished:
-            self.ended[run.id] = self._recorder.update(run.id, **ending)
-            self._observer.run_ended(self.ended[run.id], name)
-        elif ending["reason"]:
-            self._observer.note(f"The weights of {name} are still missing: {ending['reason']}.")
+        if ending["state"] == "failed":
+            self.failed.add(run.id)
+        if not run.repeat:
+            self._observer.run_ended(self._recorder.update(run.id, **ending), name)
+        elif run.repeat.reason == "code" and ending["state"] != "failed":
+            self._recorder.add(run.record().model_copy(update=ending))
+            self._observer.run_ended(self._recorder.runs[run.id], name)
+        elif ending["state"] != "finished":
+            self._observer.note(f"{name} stays as it was: {ending['reason']}.")
+        else:
+            scoring = run.stages[0].key if run.repeat.reason == "test split" else ending["scoring"]
+            found = scored(self._store, run.repeat.run.metrics, scoring)
+            self._recorder.update(run.id, data=run.trial.data.fingerprint, **vars(found))

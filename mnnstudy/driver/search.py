@@ -14,7 +14,8 @@ from mnnstudy.search.journal import Journal, Proposal
 from mnnstudy.search.pruning import Pruner, steps_reached
 from mnnstudy.search.sampling import random_points
 from mnnstudy.search.storage import open_storage
-from mnnstudy.spec.settings import Settings, describe_changes
+from mnnstudy.spec.method import Settings
+from mnnstudy.spec.settings import describe_changes
 from mnnstudy.spec.space import SearchSpec
 from mnnstudy.spec.study import FRESH_SEEDS
 from mnnstudy.spec.trial import Trial
@@ -82,7 +83,7 @@ class Search:
         ]
         self._confirming.update(new)
         for leader in new:
-            if trial := self._definition.trial_of(leader, self._recorder.manifest.roles):
+            if trial := self._definition.trial_of(leader, self._recorder.manifest):
                 for seed in self._spec.seeds:
                     self._schedule.want(trial, FRESH_SEEDS + seed)
         return bool(new)
@@ -166,6 +167,7 @@ class Search:
         return self.share_left > 0
 
     def _ask(self) -> None:
+        self._schedule.check_adding()
         if self._stale < _STALE_LIMIT:
             self._follow(self._journal.ask())
         elif (point := self._fresh_point()) is not None:

@@ -1,8 +1,9 @@
-"""The driver's process, from claiming a study to its dashboard. Ray lasts until it ends."""
+"""The driver's process, from locking a study to its dashboard. Ray lasts until it ends."""
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -21,6 +22,7 @@ from mnnstudy.planning.checks import check_device, fit_in_memory
 from mnnstudy.planning.definition import Definition, define
 from mnnstudy.planning.forecast import Forecast
 from mnnstudy.planning.locate import StudyRef, study_file
+from mnnstudy.planning.repeats import adds_planned_runs, code_notice, mixing_error
 from mnnstudy.process import rare_collections
 from mnnstudy.search.storage import database_errors
 from mnnstudy.spec.study import load_study
@@ -42,8 +44,8 @@ def run_file(
     return _lock_and_run(definition, options, observer or Observer(), lambda: None)
 
 
-def run_submission(store: str, name: str, ticket: str, version: str, observer: Observer) -> Report:
-    submission = received(store, name, ticket, version)
+def run_submission(store: str, name: str, ticket: str, versions: str, observer: Observer) -> Report:
+    submission = received(store, name, ticket, versions)
     definition = define(submission.spec, Store.open(store), submission.known)
     on_checked = definition.folder.submission(ticket).remove
     return _lock_and_run(definition, submission.options, observer, on_checked)
@@ -64,14 +66,20 @@ def _lock_and_run(
             # Another driver may have left since the study was read.
             if {run.id: run for run in folder.readable_runs()[0]} != definition.runs:
                 definition = define(spec, store, definition.sources.known)
+            if notice := code_notice(definition):
+                observer.note(notice)
+            may_add = not notice or options.rerun or options.mix_code
+            if not may_add and adds_planned_runs(definition):
+                raise mixing_error(spec.name)
             allocation = local or check_cluster(definition, observer.note)
             manifest = definition.manifest(allocation.numerics)
-            forecast = Forecast(definition, manifest)
+            forecast = Forecast(definition, manifest, options.rerun)
             allocation = fit_in_memory(forecast.missing, allocation)
             allocation = replace(allocation, slots=1) if options.in_process else allocation
             _preflight(definition, forecast, allocation, manifest.precision, observer)
             recorder = Recorder(store, manifest, definition.runs, confirm_lock)
-            return _run(definition, recorder, forecast, allocation, options, observer, on_checked)
+            drive = partial(Driver, definition, recorder, forecast, allocation, observer, may_add)
+            return _run(definition, recorder, drive, allocation, options, observer, on_checked)
     except OSError as error:
         if error.errno not in DISK_FULL:
             raise
@@ -84,7 +92,7 @@ def _lock_and_run(
 def _run(
     definition: Definition,
     recorder: Recorder,
-    forecast: Forecast,
+    new_driver: Callable[[], Driver],
     allocation: Allocation,
     options: RunOptions,
     observer: Observer,
@@ -94,7 +102,7 @@ def _run(
     dashboard = definition.folder.dashboard
     try:
         with database_errors():
-            driver = Driver(definition, recorder, forecast, allocation, observer)
+            driver = new_driver()
             on_checked()
             if trains := driver.has_ready_stage():
                 _train(definition, driver, allocation, options.in_process)
@@ -126,7 +134,7 @@ def _run(
     return Report(
         view=recorder.view(),
         stages_trained=driver.stages_trained,
-        runs_failed=sum(run.state == "failed" for run in driver.schedule.ended.values()),
+        runs_failed=len(driver.schedule.failed),
         dashboard=None if behind else dashboard,
         log=definition.folder.kept_log,
     )

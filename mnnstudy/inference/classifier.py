@@ -10,7 +10,7 @@ from mnnstudy.data.cache import Prepared
 from mnnstudy.data.dataset import Split
 from mnnstudy.inference.inputs import Card, Pixels
 from mnnstudy.runtime.loading import restore
-from mnnstudy.spec.stages import parse_spec
+from mnnstudy.spec.trial import parse_spec
 from mnnstudy.training.engine import Engine
 from mnnstudy.training.evaluation import Predictions, predict
 from mnnstudy.training.task import Weights
@@ -24,7 +24,7 @@ class Classifier:
 
     def batches(self, pixels: Pixels) -> Batches:
         card, split = self.card, Split(pixels, np.zeros(len(pixels), dtype=np.int64))
-        data = Prepared(card.data.classes, {"new": split}, card.mean, card.std, "")
+        data = Prepared(card.data.classes, {"new": split}, card.mean, card.std)
         return self.engine.batches(data, "new")
 
     def predict(self, pixels: Pixels) -> Predictions:

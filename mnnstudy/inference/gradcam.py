@@ -66,7 +66,8 @@ def grad_cam(module: nn.Module, image: Tensor, label: int) -> tuple[Tensor, Tens
         maps.append(output)
         return output.clone()  # for the ReLU that works in place
 
-    layers = [each for each in module.modules() if isinstance(each, nn.BatchNorm2d)]
+    layers: list[nn.Module] = [m for m in module.modules() if isinstance(m, nn.BatchNorm2d)]
+    layers = layers or [each for each in module.modules() if isinstance(each, nn.Conv2d)]
     hooks = [layer.register_forward_hook(keep) for layer in layers]
     try:
         logits = module.eval()(image)[0]

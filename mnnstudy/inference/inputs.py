@@ -3,23 +3,24 @@
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
-from pydantic import BaseModel
+from pydantic import AfterValidator, BaseModel
 
 from mnnstudy.data.cache import Prepared
 from mnnstudy.data.images import decode_files, find_images, fitted
 from mnnstudy.data.named import WHITES
 from mnnstudy.errors import UserError
 from mnnstudy.spec.datasets import DataInfo
+from mnnstudy.store.records import format_1_kind
 
 
 class Card(BaseModel):
     name: str  # of the run
-    stage: str
+    stage: Annotated[str, AfterValidator(format_1_kind)]  # its kind
     spec: dict[str, Any]  # as the stage's record holds it
     data: DataInfo
     mean: list[float]  # of each channel, over the training split
@@ -28,6 +29,7 @@ class Card(BaseModel):
     levels: tuple[float, float] | None
     branches: list[str]  # their names
     threshold: float | None  # above which a branch answers, if routing goes by one
+    plugins: list[tuple[str, str, str]] = []  # in an export, entry points: name, value and group
 
 
 Pixels = NDArray[Any]  # image, height, width, channel

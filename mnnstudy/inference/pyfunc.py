@@ -1,11 +1,13 @@
 """What `mlflow.pyfunc.load_model` runs in an exported model."""
 
+from importlib.metadata import EntryPoint
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from mnnstudy.inference.inputs import Card, Pixels, from_pictures
+from mnnstudy.spec.registry import REGISTRIES
 
 CARD = "card.json"
 WEIGHTS = "weights.safetensors"
@@ -25,6 +27,8 @@ class Model:
         from mnnstudy.training.engine import Engine
 
         card = Card.model_validate_json((folder / CARD).read_bytes())
+        for name, value, group in card.plugins:  # their code came along, and is not installed
+            REGISTRIES[group].plugins.setdefault(name, EntryPoint(name, value, group))
         self._classifier = Classifier(card, load_file(folder / WEIGHTS), Engine())
 
     def predict(self, model_input: Pixels) -> pd.DataFrame:

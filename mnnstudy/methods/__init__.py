@@ -1,1 +1,1 @@
-"""How each stage of each method trains."""
+"""A folder for each method. Its `__init__` needs no torch, and gives `METHOD`; the rest trains."""

@@ -1,9 +1,14 @@
-"""A backbone's layers as modules. Signals are images one pixel wide, and get kernels to match."""
+"""What backbones are made of. Signals are images one pixel wide, and get kernels to match."""
+
+import math
+from collections.abc import Sequence
+from itertools import pairwise
 
 from torch import Tensor, nn
 
 from mnnstudy.models import small_maps
-from mnnstudy.spec.backbones import Layer
+
+Shape = tuple[int, int, int]  # height, width, channels
 
 
 class Convolution(nn.Conv2d):
@@ -15,45 +20,58 @@ class Convolution(nn.Conv2d):
         return super().forward(maps)
 
 
-def _normalised(
-    channels: int, filters: int, kernel: tuple[int, int], stride: int = 1
+def normalised(
+    shape: Shape, channels: int, filters: int, side: int = 3, stride: int = 1
 ) -> list[nn.Module]:
+    """A convolution and its BatchNorm, for images of this shape."""
+    kernel = (side, side if shape[1] > 1 else 1)
     padding = (kernel[0] // 2, kernel[1] // 2)
-    return [
-        Convolution(channels, filters, kernel, stride, padding, bias=False),
-        nn.BatchNorm2d(filters),
-    ]
+    convolution = Convolution(channels, filters, kernel, stride, padding, bias=False)
+    return [convolution, nn.BatchNorm2d(filters)]
 
 
-class Residual(nn.Module):
-    def __init__(self, channels: int, layer: Layer, kernel: tuple[int, int]) -> None:
-        super().__init__()
-        filters, stride = layer.filters, 1 + layer.halves
-        self.path = nn.Sequential(
-            *_normalised(channels, filters, kernel, stride),
-            nn.ReLU(inplace=True),
-            *_normalised(filters, filters, kernel),
-        )
-        is_changed = layer.halves or channels != filters
-        self.shortcut = nn.Sequential(
-            *_normalised(channels, filters, (1, 1), stride) if is_changed else ()
-        )
-
-    def forward(self, maps: Tensor) -> Tensor:
-        return (self.shortcut(maps) + self.path(maps)).relu_()
-
-
-def convolutions(
-    channels: int, layers: tuple[Layer, ...], kernel: tuple[int, int]
-) -> nn.Sequential:
+def pooled_blocks(shape: Shape, channels: int, *blocks: Sequence[int]) -> nn.Sequential:
+    """As in VGG: a block has a convolution for each of its numbers of filters, and a max-pool."""
     modules: list[nn.Module] = []
-    for layer in layers:
-        if layer.is_residual:
-            modules.append(Residual(channels, layer, kernel))
-        else:
+    for block in blocks:
+        for place, filters in enumerate(block, 1):
             # Pooling commutes with ReLU, and ahead of it leaves ReLU a quarter of the work.
             # Rounding up keeps a map of 1x1, so that small images pass through every layer.
-            pool = [nn.MaxPool2d(2, ceil_mode=True)] * layer.halves
-            modules += [*_normalised(channels, layer.filters, kernel), *pool, nn.ReLU(inplace=True)]
-        channels = layer.filters
+            pool = [nn.MaxPool2d(2, ceil_mode=True)] * (place == len(block))
+            modules += [*normalised(shape, channels, filters), *pool, nn.ReLU(inplace=True)]
+            channels = filters
     return nn.Sequential(*modules)
+
+
+def positions(shape: Shape, pools: int) -> int:
+    """In the map that is left after so many blocks."""
+    return math.ceil(shape[0] / 2**pools) * math.ceil(shape[1] / 2**pools)
+
+
+def last_channels(layers: nn.Module) -> int:
+    return [each.out_channels for each in layers.modules() if isinstance(each, nn.Conv2d)][-1]
+
+
+class Head(nn.Module):
+    """The root or one branch: `body`, then linear layers from `widths[0]` values to the classes.
+
+    The body's maps are averaged, unless it `flattens` them. Any further widths are hidden layers.
+    """
+
+    def __init__(
+        self, body: nn.Sequential, *widths: int, classes: int, flattens: bool = False
+    ) -> None:
+        super().__init__()
+        self.body, self.flattens, self.hidden = body, flattens, nn.Sequential()
+        for inputs, outputs in pairwise(widths):
+            self.hidden += nn.Sequential(nn.Dropout(0.5), nn.Linear(inputs, outputs), nn.ReLU())
+        self.classifier = nn.Linear(widths[-1], classes)
+
+    def features(self, maps: Tensor) -> Tensor:
+        return self.pooled(self.body(maps))
+
+    def pooled(self, last_maps: Tensor) -> Tensor:
+        return self.hidden(last_maps.flatten(1) if self.flattens else last_maps.mean(dim=(2, 3)))
+
+    def forward(self, maps: Tensor) -> Tensor:
+        return self.classifier(self.features(maps))

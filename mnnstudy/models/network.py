@@ -1,4 +1,4 @@
-"""The networks of section 3.1: a trunk, a root, and for MNN-CH a branch for each superclass.
+"""The networks of section 3.1: a trunk, a root, and perhaps branches.
 
 Axes: B sample, N class, K branch.
 """
@@ -6,48 +6,22 @@ Axes: B sample, N class, K branch.
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from copy import deepcopy
-from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
 
-from mnnstudy.models.cost import Cost, kernel_for, part_costs, pooled_width
-from mnnstudy.models.hierarchy import Hierarchy
-from mnnstudy.models.layers import convolutions
-from mnnstudy.models.routing import Routing, combine, route
-from mnnstudy.spec.backbones import BACKBONES
+from mnnstudy.models.layers import Head
+from mnnstudy.models.routing import Routing
+from mnnstudy.spec.costs import BackboneCost, Cost
 from mnnstudy.spec.datasets import DataInfo
-
-
-class Head(nn.Module):
-    """The root or one branch."""
-
-    def __init__(self, backbone: str, data: DataInfo) -> None:
-        super().__init__()
-        layout = BACKBONES[backbone]
-        self.flattens = layout.flattens
-        self.body = convolutions(layout.trunk[-1].filters, layout.head, kernel_for(data.shape))
-        widths = (pooled_width(backbone, data.shape), *layout.hidden)
-        self.hidden = nn.Sequential()
-        for inputs, outputs in pairwise(widths):
-            self.hidden += nn.Sequential(nn.Dropout(0.5), nn.Linear(inputs, outputs), nn.ReLU())
-        self.classifier = nn.Linear(widths[-1], len(data.classes))
-
-    def features(self, maps: Tensor) -> Tensor:
-        return self.pooled(self.body(maps))
-
-    def pooled(self, last_maps: Tensor) -> Tensor:
-        return self.hidden(last_maps.flatten(1) if self.flattens else last_maps.mean(dim=(2, 3)))
-
-    def forward(self, maps: Tensor) -> Tensor:
-        return self.classifier(self.features(maps))
+from mnnstudy.spec.registry import BACKBONES
 
 
 class Network(nn.Module, ABC):
     """What a stage leaves. Unless it is routed, calling it gives the logits of some images."""
 
     @abstractmethod
-    def costs(self, load_K: Sequence[float]) -> tuple[Cost, Cost]:
+    def costs(self, load_K: Sequence[float], backbone: BackboneCost) -> tuple[Cost, Cost]:
         """For an image as routed, and of the whole, given each branch's share of the images."""
 
     @abstractmethod
@@ -58,22 +32,20 @@ class Network(nn.Module, ABC):
 class FlatNetwork(Network):
     """A plain classifier, with the class prototypes C in the space of its last features."""
 
+    root: Head
     centers: Tensor
 
     def __init__(self, backbone: str, data: DataInfo) -> None:
         super().__init__()
-        self.trunk = convolutions(data.shape[2], BACKBONES[backbone].trunk, kernel_for(data.shape))
-        self.root = Head(backbone, data)
-        classes = len(data.classes)
-        self.register_buffer("centers", torch.randn(classes, self.root.classifier.in_features))
-        self.trunk_cost, self.head_cost = part_costs(backbone, data.shape, classes)
-        self.cost = self.trunk_cost + self.head_cost
+        self.trunk, self.root = BACKBONES[backbone](data.shape, len(data.classes))
+        features = self.root.classifier.in_features
+        self.register_buffer("centers", torch.randn(len(data.classes), features))
 
     def forward(self, images: Tensor) -> Tensor:
         return self.root(self.trunk(images))
 
-    def costs(self, load_K: Sequence[float]) -> tuple[Cost, Cost]:
-        return self.cost, self.cost
+    def costs(self, load_K: Sequence[float], backbone: BackboneCost) -> tuple[Cost, Cost]:
+        return backbone.whole, backbone.whole
 
     def pathways(self) -> tuple[nn.Module, Sequence[nn.Module]]:
         return self, []
@@ -112,26 +84,7 @@ class BranchedNetwork(RoutedNetwork):
         self.trunk = flat.trunk
         self.root = flat.root
         self.branches = nn.ModuleList(deepcopy(flat.root) for _ in range(branches))
-        self._cost, self._branch_cost = flat.cost, flat.head_cost
 
-    def costs(self, load_K: Sequence[float]) -> tuple[Cost, Cost]:
-        return self._cost + sum(load_K) * self._branch_cost, self._cost + len(
-            load_K
-        ) * self._branch_cost
-
-
-class ModularNetwork(BranchedNetwork):
-    """MNN-CH."""
-
-    centers: Tensor
-
-    def __init__(self, flat: FlatNetwork, hierarchy: Hierarchy) -> None:
-        super().__init__(flat, len(hierarchy.prototypes))
-        self.register_buffer("centers", flat.centers)
-        self.hierarchy = hierarchy
-
-    def route(self, root_outputs: Tensor) -> Routing:
-        return route(root_outputs, self.hierarchy.affiliation, self.hierarchy.threshold)
-
-    def combine(self, logits_KBN: Tensor, routing: Routing, root_outputs: Tensor) -> Tensor:
-        return combine(logits_KBN, routing.active_KB)
+    def costs(self, load_K: Sequence[float], backbone: BackboneCost) -> tuple[Cost, Cost]:
+        whole, head = backbone.whole, backbone.head
+        return whole + sum(load_K) * head, whole + len(load_K) * head

@@ -10,9 +10,9 @@ from typing import Self
 import torch
 from torch import Tensor, nn
 
-from mnnstudy.models.cost import Cost
 from mnnstudy.models.network import FlatNetwork, RoutedNetwork
 from mnnstudy.models.routing import Routing, mixture, only
+from mnnstudy.spec.costs import BackboneCost, Cost
 from mnnstudy.spec.datasets import DataInfo
 
 
@@ -125,12 +125,11 @@ class TreeNetwork(RoutedNetwork):
     def combine(self, logits_KBN: Tensor, routing: Routing, root_outputs: Tensor) -> Tensor:
         return mixture(logits_KBN, routing.active_KB, self.affiliation)
 
-    def costs(self, load_K: Sequence[float]) -> tuple[Cost, Cost]:
-        assert self.top.net is not None
+    def costs(self, load_K: Sequence[float], backbone: BackboneCost) -> tuple[Cost, Cost]:
         nodes = list(self.top.walk())
         on_the_way = [len(above) + bool(node.net) for node, above in nodes if not node.children]
         met = sum(load * count for load, count in zip(load_K, on_the_way, strict=True))
-        return met * self.top.net.cost, sum(bool(node.net) for node, _ in nodes) * self.top.net.cost
+        return met * backbone.whole, sum(bool(node.net) for node, _ in nodes) * backbone.whole
 
     def pathways(self) -> tuple[nn.Module | None, Sequence[nn.Module | None]]:
         return None, [leaf.net for leaf in self.top.leaves()]

@@ -1,24 +1,23 @@
 """A study file checked against its data and against what the store already holds under its name."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection
 from contextlib import suppress
+from copy import deepcopy
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from uuid import uuid4
 
-from mnnstudy.analysis.ranking import best_trials
-from mnnstudy.analysis.view import StudyView
 from mnnstudy.errors import DamagedError, UserError
+from mnnstudy.planning.identity import StoredIds
 from mnnstudy.planning.sources import Known, Sources
 from mnnstudy.search.designs import Designs
-from mnnstudy.spec.recipes import Recipes, with_new_methods
 from mnnstudy.spec.settings import SETTINGS, show
 from mnnstudy.spec.space import kind_of
 from mnnstudy.spec.study import StudySpec
-from mnnstudy.spec.trial import Trial
+from mnnstudy.spec.trial import Defaults, Trial
 from mnnstudy.store.records import Role, RunRecord, StudyRecord
-from mnnstudy.store.stage import Numerics, Stage, stages_of
+from mnnstudy.store.stage import Numerics
 from mnnstudy.store.store import Store
 from mnnstudy.store.study_folder import StudyFolder
 
@@ -29,6 +28,7 @@ class Definition:
     designs: Designs
     store: Store
     sources: Sources
+    ids: StoredIds
     stored: StudyRecord | None  # the manifest as the last command left it
     runs: dict[str, RunRecord]
     damaged: list[str]  # the ids of runs whose records cannot be read
@@ -61,30 +61,21 @@ class Definition:
             store=str(self.store.root),
             id=(stored and stored.id) or self._new_id,
             objectives=list(spec.objectives),
-            recipes=self.designs.recipes,
+            recipes=self.designs.defaults.recipes,
+            defaults=self.designs.defaults.values,
+            first_data=self.ids.first_data,
             precision=numerics.precision,
             capacity_dispatch=numerics.capacity_dispatch,
         )
 
-    def trial_of(self, trial: str, roles: Sequence[Role]) -> Trial | None:
+    def trial_of(self, trial: str, manifest: StudyRecord) -> Trial | None:
         """None for one that has left the study file, and whose own files have gone since."""
         if trial in self.designs.trials:
             return self.designs.trials[trial]
         with suppress(UserError, StopIteration):
-            return self.designs.trial(next(role for role in roles if role.trial == trial).changes)
+            role = next(role for role in manifest.roles if role.trial == trial)
+            return self.designs.trial(role.changes)
         return None
-
-    def best_without_weights(
-        self, manifest: StudyRecord, runs: Collection[RunRecord]
-    ) -> Iterator[tuple[RunRecord, Trial, tuple[Stage, ...]]]:
-        """The best trials' runs whose weights are freed or damaged, if this code can train them."""
-        for run in (run for each in best_trials(StudyView.of(manifest, runs)) for run in each.runs):
-            if not self.store.trained(run.stages[-1]) and (
-                trial := self.trial_of(run.trial, manifest.roles)
-            ):
-                stages = stages_of(trial, run.seed, manifest.numerics)
-                if stages[-1].key == run.stages[-1]:
-                    yield run, trial, stages
 
     @cached_property
     def _new_id(self) -> str:
@@ -106,18 +97,18 @@ class Definition:
         return kept
 
 
-def _recipes(stored: StudyRecord | None, runs: Collection[RunRecord]) -> Recipes:
-    recipes = with_new_methods(stored.recipes if stored else {})
+def _defaults(stored: StudyRecord | None, runs: Collection[RunRecord]) -> Defaults:
+    defaults = deepcopy(Defaults(stored.recipes, stored.defaults)) if stored else Defaults()
     if stored is None or stored.id:
-        return recipes
+        return defaults
     # In format 1, a study that varied either of these had no recipe's overlap in any trial.
     varied = {*stored.space, *(name for role in stored.roles for name in role.changes)}
     own = {role.trial for role in stored.roles if "overlap" in role.changes}
     has_overlap = any(run.settings.get("overlap") for run in runs if run.trial not in own)
     if varied & {"gamma", "temperature"} and not has_overlap:
-        for methods in recipes.values():
+        for methods in defaults.recipes.values():
             methods["mnn-ch"] = {k: v for k, v in methods["mnn-ch"].items() if k != "overlap"}
-    return recipes
+    return defaults
 
 
 def define(spec: StudySpec, store: Store, known: Known | None = None) -> Definition:
@@ -127,7 +118,9 @@ def define(spec: StudySpec, store: Store, known: Known | None = None) -> Definit
         stored = folder.manifest()
     except DamagedError as error:
         loss = error
-    designs = Designs(spec, sources.describe, _recipes(stored, readable), sources.text_of)
+    ids = StoredIds(store, spec.base, stored, readable)
+    defaults = _defaults(stored, readable)
+    designs = Designs(spec, sources.describe, defaults, sources.text_of, ids.identify)
     runs = {run.id: run for run in readable}
     # The file can stand in for a lost manifest only if it accounts for every run.
     if loss and not {run.trial for run in readable} <= designs.trials.keys():
@@ -138,7 +131,8 @@ def define(spec: StudySpec, store: Store, known: Known | None = None) -> Definit
             + "".join(f"  {change}\n" for change in changes)
             + "Put it back, or give the study a new name; that reuses every stage it can."
         )
-    return Definition(spec, designs, store, sources, stored, runs, [path.stem for path in damaged])
+    lost = [path.stem for path in damaged]
+    return Definition(spec, designs, store, sources, ids, stored, runs, lost)
 
 
 def conflicts(stored: StudyRecord, runs: dict[str, RunRecord], designs: Designs) -> list[str]:
@@ -172,7 +166,7 @@ def _differences(run: RunRecord, trial: Trial) -> list[str]:
     found = [
         f"{name}: {show(before.get(name))} -> {show(after.get(name))}"
         for name in SETTINGS
-        if before.get(name) != after.get(name)
+        if before.get(name) != after.get(name) and (name in before or name not in trial.defaulted)
     ]
     if run.data != trial.data.fingerprint and before["dataset"] == after["dataset"]:
         found.append(f"dataset: the content of {before['dataset']} has changed")

@@ -6,6 +6,7 @@ from functools import cached_property
 
 from mnnstudy.errors import UserError
 from mnnstudy.planning.definition import Definition
+from mnnstudy.planning.repeats import for_changes, for_weights
 from mnnstudy.planning.work import Work
 from mnnstudy.spec.study import FRESH_SEEDS
 from mnnstudy.spec.trial import Trial
@@ -24,11 +25,12 @@ class ForecastRun:
 
 
 class Forecast:
-    def __init__(self, definition: Definition, manifest: StudyRecord) -> None:
+    def __init__(self, definition: Definition, manifest: StudyRecord, rerun: bool) -> None:
         self._definition = definition
         self._numerics = manifest.numerics
-        lacking = definition.best_without_weights(manifest, definition.runs.values())
-        self._restored = {run.id for run, *_ in lacking}
+        self.repeats = list(for_changes(definition, manifest, rerun))
+        lacking = for_weights(definition, manifest, definition.runs.values())
+        self._repeats = {each.run.id: each for each in (*self.repeats, *lacking)}
         spec, designs = definition.spec, definition.designs
         roles = definition.stored.roles if definition.stored and spec.search else []
         searched = {
@@ -82,10 +84,11 @@ class Forecast:
     def _run(self, trial: Trial, seed: int, is_guess: bool, settled: bool = False) -> ForecastRun:
         stages = stages_of(trial, seed, self._numerics)
         record = self._definition.runs.get(run_id(trial.id, seed))
-        is_restored = record is not None and record.id in self._restored
-        if settled or (record and record.state in ("finished", "diverged") and not is_restored):
+        repeat = self._repeats.get(record.id) if record else None
+        if not repeat and (settled or (record and record.has_result)):
             return ForecastRun(stages, [], is_guess)
-        with_weights = is_restored or self._definition.spec.keep == "all"
+        stages = repeat.stages if repeat else stages
+        with_weights = repeat.with_weights if repeat else self._definition.spec.keep == "all"
         missing = missing_stages(self._definition.store, stages, with_weights)
         return ForecastRun(stages, [Work(stage, trial.data) for stage in missing], is_guess)
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Self
 
 from mnnstudy.errors import UserError, suggestion
-from mnnstudy.spec.bundled import STUDIES
+from mnnstudy.spec.registry import STUDIES
 from mnnstudy.spec.study import load_study
 from mnnstudy.store.store import Store
 

@@ -8,17 +8,10 @@ from itertools import pairwise
 from statistics import median
 
 from mnnstudy.cluster.allocation import Allocation
-from mnnstudy.planning.work import Work, epoch_work, expected_active
+from mnnstudy.methods.flat import RootSpec
+from mnnstudy.planning.work import Work, epoch_work
 from mnnstudy.spec.datasets import DataInfo
-from mnnstudy.spec.groups import Group
-from mnnstudy.spec.stages import (
-    BranchesSpec,
-    HierarchySpec,
-    JointSpec,
-    RootSpec,
-    StageSpec,
-    parse_spec,
-)
+from mnnstudy.spec.stages import KINDS, StageSpec
 from mnnstudy.store.store import Store
 
 _START_SECONDS = 12  # Ray, MLflow, the workers' imports, and the dashboard at the end
@@ -47,7 +40,7 @@ class Timing:
         if not spec.fit.epochs:  # it is assembled from its parents, or is a forest
             training = work.amount / (_FOREST_WORK_PER_SECOND * self._allocation.threads)
         else:
-            if (family := _family(spec, data.fingerprint)) not in self._rates:
+            if (family := _family(spec, data)) not in self._rates:
                 self._rates[family] = self._earlier_rate(spec, data) or self._probed_rate(
                     spec, data
                 )
@@ -74,9 +67,9 @@ class Timing:
     def _earlier_rate(self, spec: StageSpec, data: DataInfo) -> float | None:
         rates = []
         for record in self._earlier:
-            if record.inputs["data"] == data.fingerprint:
-                other = parse_spec(record.name, record.inputs["spec"])
-                if _family(other, data.fingerprint) == _family(spec, data.fingerprint):
+            if record.inputs["data"] == data.fingerprint and record.kind in ("", *KINDS):
+                other = record.spec
+                if _family(other, data) == _family(spec, data):
                     # The median, since one gap may span a time when the study was stopped.
                     gap = median(b.time - a.time for a, b in pairwise(record.epochs))
                     rates.append(gap / epoch_work(other, data))
@@ -97,25 +90,15 @@ class Timing:
         return sharing * seconds / epoch_work(spec, data)
 
 
-def _family(spec: StageSpec, fingerprint: str) -> Hashable:
+def _family(spec: StageSpec, data: DataInfo) -> Hashable:
     """Within a family, time is in proportion to work."""
-    return _probed_kind(spec), spec.backbone, spec.fit.batch_size, fingerprint
-
-
-def _probed_kind(spec: StageSpec) -> str:
-    """MNN-CH's later stages have their own pace. Any other goes at about a flat network's."""
-    return spec.kind if isinstance(spec, BranchesSpec | JointSpec) else RootSpec.kind
+    kind = (spec.probe(data) or RootSpec).kind
+    return kind, spec.backbone, spec.fit.batch_size, data.fingerprint
 
 
 def _probe_of(spec: StageSpec, data: DataInfo, gpu: bool) -> tuple[StageSpec, DataInfo]:
     """A stage like `spec` whose work is known exactly, and a size of data that makes it brief."""
-    if isinstance(spec, BranchesSpec | JointSpec):
-        # Routing on noise is unlike routing on data. So: the expected branches, all always active.
-        branches = round(expected_active(spec.hierarchy, data))
-        everything = tuple(Group(str(k), tuple(range(len(data.classes)))) for k in range(branches))
-        spec = replace(spec, hierarchy=HierarchySpec(branches, gamma=2, groups=everything))
-    else:
-        spec = RootSpec(spec.backbone, spec.fit, 0.0)
+    spec = spec.probe(data) or RootSpec(spec.backbone, spec.fit, 0.0)
     batch = min(spec.fit.batch_size, data.train_size)
     step_work = epoch_work(spec, replace(data, train_size=batch))
     if gpu:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
+from mnnstudy.analysis.view import footnote
 from mnnstudy.data.pictures import SHEET_COLUMNS
 from mnnstudy.plots.explorer import run_data, study_data
 from mnnstudy.plots.layout import JOINT_PANELS, PANELS, Layout
@@ -37,7 +38,8 @@ def dashboard_page(sources: Sequence[Source], layout: Layout, mlflow_url: str) -
     subtitle = f"Runs: {counts}. A point or a name leads to its runs in MLflow."
     if not states:
         subtitle = "MLflow holds no run. If the study has some, check MLFLOW_TRACKING_URI."
-    return Page([source.view.name for source in sources], subtitle, tabs, data)
+    views = [source.view for source in sources]
+    return Page([view.name for view in views], subtitle, tabs, data, footnote(views))
 
 
 def _row(name: str, sources: Sequence[Source]) -> Row:

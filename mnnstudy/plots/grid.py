@@ -8,8 +8,8 @@ from mnnstudy.analysis.grid import cells, grid_values, mean_of
 from mnnstudy.plots.panel import Figure, Panel, Source, by_metric
 from mnnstudy.plots.sensitivity import curve_figures
 from mnnstudy.plots.style import colours, symbol, titled, value_label
+from mnnstudy.spec.method import Value
 from mnnstudy.spec.metrics import METRICS
-from mnnstudy.spec.settings import Value
 
 _MAX_PAIRS = 6
 _MAX_NUMBERED = 10  # with more values along a side, a cell has no room for its number

@@ -16,9 +16,9 @@ from mnnstudy.plots import (
     summary,
 )
 from mnnstudy.plots.panel import Panel, Source
-from mnnstudy.spec.bundled import LAYOUTS
 from mnnstudy.spec.document import as_list, as_mapping, parse_file, read_text
 from mnnstudy.spec.kinds import Choice
+from mnnstudy.spec.registry import LAYOUTS
 from mnnstudy.spec.spelling import fields
 
 Layout = dict[str, list[str]]

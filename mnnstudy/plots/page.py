@@ -12,6 +12,7 @@ from plotly.offline import get_plotlyjs
 from pydantic_core import to_json
 
 from mnnstudy.analysis.formats import TEXT_COLUMNS, as_csv
+from mnnstudy.analysis.tables import footnoted
 from mnnstudy.plots.panel import Panel
 from mnnstudy.plots.style import BLUE, GREY, ORANGE, PALE_BLUE, THEME
 
@@ -25,6 +26,7 @@ class Page:
     subtitle: str
     tabs: dict[str, list[Row]]
     data: dict[str, Any] = field(default_factory=dict)  # for the script, by the element's id
+    footnote: str | None = None  # of every table
 
 
 def render(page: Page) -> str:
@@ -35,7 +37,7 @@ def render(page: Page) -> str:
         lstrip_blocks=True,
         undefined=StrictUndefined,
     )
-    templates.filters |= {"json": _json, "csv": as_csv, "base64": _base64}
+    templates.filters |= {"json": _json, "csv": as_csv, "footnoted": footnoted, "base64": _base64}
     look = {"theme": THEME, "blue": BLUE, "paleBlue": PALE_BLUE, "orange": ORANGE, "grey": GREY}
     return templates.get_template("page.html").render(
         page=page, look=look, plotly=get_plotlyjs(), text_columns=TEXT_COLUMNS

@@ -9,8 +9,8 @@ from mnnstudy.analysis.search import Scale, SearchTrial, scales, scored
 from mnnstudy.plots.panel import Figure, Panel, Source
 from mnnstudy.plots.search import marks, scores, search_panel
 from mnnstudy.plots.style import INK, SCALE, symbol, value_label
+from mnnstudy.spec.method import Value
 from mnnstudy.spec.metrics import METRICS
-from mnnstudy.spec.settings import Value
 
 _SHADES = 6  # a trace for each trial would make a large search slow to draw
 _TICKS = 5

@@ -4,8 +4,9 @@ import html
 from typing import Any
 
 from mnnstudy.analysis.search import Scale
+from mnnstudy.spec.method import Value
 from mnnstudy.spec.metrics import Metric
-from mnnstudy.spec.settings import Value, describe_changes
+from mnnstudy.spec.settings import describe_changes
 from mnnstudy.text import printable, shortened
 
 # From Okabe and Ito's palette, which colour-blind readers can tell apart.

@@ -9,19 +9,19 @@ from contextlib import closing
 from torch import Tensor
 
 from mnnstudy.data.cache import DataCache
-from mnnstudy.models.cost import cost_metrics
 from mnnstudy.runtime.checkpoints import Checkpoints, load_tensors, save_tensors
-from mnnstudy.runtime.loading import new_task
+from mnnstudy.runtime.costs import backbone_cost
+from mnnstudy.runtime.loading import ScoreTask, new_task
+from mnnstudy.spec.code import code_version, stage_modules
+from mnnstudy.spec.costs import cost_metrics
 from mnnstudy.store.publishing import HIERARCHY, PREDICTIONS, WEIGHTS
 from mnnstudy.store.records import Epoch, StageRecord
-from mnnstudy.store.stage import Stage, code_version
+from mnnstudy.store.stage import Stage
 from mnnstudy.store.store import Store
 from mnnstudy.training.engine import Engine
 from mnnstudy.training.evaluation import accuracy, predict
 from mnnstudy.training.loop import DivergedError, require_finite, train
 from mnnstudy.training.task import Context, StageTask
-
-code_version()  # hash the source now, while it is the code that this process has loaded
 
 
 def execute(stage: Stage, store: Store, engine: Engine) -> Generator[Epoch]:
@@ -29,7 +29,7 @@ def execute(stage: Stage, store: Store, engine: Engine) -> Generator[Epoch]:
 
     When the iterator is exhausted, the stage is in the store.
     """
-    if stage.code != code_version():
+    if stage.code != code_version(stage_modules(stage.spec)):
         raise RuntimeError("The training code changed while the study ran. Run it again.")
     started = time.perf_counter()
     context = context_of(stage, store, engine)
@@ -46,12 +46,13 @@ def execute(stage: Stage, store: Store, engine: Engine) -> Generator[Epoch]:
                     if len(epochs) < stage.spec.fit.epochs:
                         checkpoints.save_if_due(epochs, time.perf_counter() - started)
                     yield epochs[-1]
-            metrics, predictions = _score(task, context)
+            metrics, predictions = _score(task, context, stage.spec.backbone)
         except DivergedError:
             metrics, predictions = {}, {}
     record = StageRecord(
         key=stage.key,
         name=stage.spec.name,
+        kind=stage.spec.kind,
         inputs=dataclasses.asdict(stage),
         state="finished" if metrics else "diverged",
         epochs=epochs,
@@ -68,7 +69,8 @@ def _publish(
 ) -> None:
     with store.new_stage(record) as draft:
         if record.state == "finished":
-            save_tensors(task.network.state_dict(), draft / WEIGHTS)
+            if not isinstance(task, ScoreTask):
+                save_tensors(task.network.state_dict(), draft / WEIGHTS)
             save_tensors(predictions, draft / PREDICTIONS)
             if hierarchy := task.hierarchy():
                 (draft / HIERARCHY).write_text(hierarchy.model_dump_json(), encoding="utf-8")
@@ -83,11 +85,14 @@ def context_of(stage: Stage, store: Store, engine: Engine) -> Context:
         data=data.info,
         splits={name: engine.batches(data, name) for name in data.splits},
         parents=tuple(load_tensors(store.weights(key)) for key in stage.parents),
+        parent_specs=tuple(record.spec for key in stage.parents if (record := store.stage(key))),
         capacity_dispatch=stage.capacity_dispatch,
     )
 
 
-def _score(task: StageTask, context: Context) -> tuple[dict[str, float], dict[str, Tensor]]:
+def _score(
+    task: StageTask, context: Context, backbone: str
+) -> tuple[dict[str, float], dict[str, Tensor]]:
     """The final metrics and each sample's prediction.
 
     A shared stage cannot know whether it is some run's last, so each scores the test split here,
@@ -103,7 +108,9 @@ def _score(task: StageTask, context: Context) -> tuple[dict[str, float], dict[st
             answers["test"].logits_BN, context.splits["test"].labels
         )
     load_K = answers["val"].active_BK.double().mean(dim=0).tolist()
-    metrics |= task.final_metrics() | cost_metrics(*task.network.costs(load_K))
+    metrics |= task.final_metrics() | cost_metrics(
+        *task.network.costs(load_K, backbone_cost(context.data, backbone))
+    )
     predictions = {}
     for name, answer in answers.items():
         predictions[f"{name}.label"] = context.splits[name].labels.int()

@@ -7,6 +7,7 @@ import numpy as np
 
 from mnnstudy.data.cache import Prepared
 from mnnstudy.data.dataset import Split
+from mnnstudy.methods.flat import RootSpec
 from mnnstudy.runtime.loading import new_task
 from mnnstudy.spec.datasets import DataInfo
 from mnnstudy.spec.stages import StageSpec
@@ -36,7 +37,15 @@ def noise_context(spec: StageSpec, data: DataInfo, engine: Engine) -> Context:
         for name, size in (("train", data.train_size), ("val", max(1, data.train_size // 4)))
     }
     channels = data.shape[2]
-    noise = Prepared(data.classes, splits, [128.0] * channels, [64.0] * channels, "noise")
+    noise = Prepared(data.classes, splits, [128.0] * channels, [64.0] * channels)
     batches = {name: engine.batches(noise, name) for name in splits}
-    context = Context(engine, 0, data, batches, (), engine.device.type == "cuda")
+    context = Context(
+        engine,
+        0,
+        data,
+        batches,
+        (),
+        (RootSpec(spec.backbone, spec.fit, 0.0),),
+        engine.device.type == "cuda",
+    )
     return replace(context, parents=(context.new_flat(spec.backbone).state_dict(),))

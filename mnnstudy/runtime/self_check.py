@@ -14,11 +14,11 @@ from mnnstudy.isolation import in_child
 from mnnstudy.runtime.gpus import driver_release
 from mnnstudy.runtime.loading import new_task
 from mnnstudy.runtime.probe import noise_context
+from mnnstudy.spec.code import package_version
 from mnnstudy.spec.datasets import NAMED_DATASETS
 from mnnstudy.spec.digest import digest
-from mnnstudy.spec.settings import Settings
+from mnnstudy.spec.method import Settings
 from mnnstudy.spec.trial import resolve
-from mnnstudy.store.stage import code_version
 from mnnstudy.store.store import cache_folder
 from mnnstudy.training.cuda import WARM_UP_STEPS, CudaEngine, EagerCudaEngine
 from mnnstudy.training.engine import Engine
@@ -40,7 +40,7 @@ class Verdict(BaseModel):
 
 def self_check(precision: str, afresh: bool = False) -> Verdict:
     """Of the first GPU. It runs once for each GPU, driver, torch and version of the code."""
-    versions = (driver_release(), torch.__version__, code_version())
+    versions = (driver_release(), torch.__version__, package_version())
     name = digest(torch.cuda.get_device_name(0), precision, versions)
     file = cache_folder() / "self-checks" / f"{name}.json"
     with ExitStack() as stack:

@@ -3,16 +3,16 @@
 import math
 from collections.abc import Callable, Iterator
 from itertools import product
-from pathlib import Path
 
 from mnnstudy.errors import SettingError, UserError
+from mnnstudy.spec.code import plugin_packages
 from mnnstudy.spec.datasets import DataInfo
 from mnnstudy.spec.document import Key, read_text
-from mnnstudy.spec.recipes import Recipes
-from mnnstudy.spec.settings import SETTINGS, Settings, Value, describe_changes
+from mnnstudy.spec.method import Settings, TextOf, Value
+from mnnstudy.spec.settings import describe_changes
 from mnnstudy.spec.space import extremes
 from mnnstudy.spec.study import MAX_RUNS, StudySpec
-from mnnstudy.spec.trial import Trial, resolve
+from mnnstudy.spec.trial import Defaults, Trial, resolve
 from mnnstudy.store.records import Design, Role
 
 Point = tuple[Design, str, Settings]  # the design, a label, and the changes from the base
@@ -27,12 +27,14 @@ class Designs:
         self,
         spec: StudySpec,
         describe: Callable[[str], DataInfo],
-        recipes: Recipes,
-        text_of: Callable[[Path], str] = read_text,
+        defaults: Defaults,
+        text_of: TextOf = read_text,
+        identify: Callable[[Trial], Trial] = lambda trial: trial,  # with one that is stored
     ) -> None:
         self.spec = spec
         self._describe = describe
-        self.recipes = recipes
+        self.defaults = defaults
+        self._identify = identify
         self._text_of = text_of
         self._space = spec.search.space if spec.search else {}
         self._refuse_too_many()
@@ -43,7 +45,9 @@ class Designs:
         read: dict[Design, set[str]] = {}
         for design, label, changes in self._points():
             trial = self.trial(changes)
-            self.trials.setdefault(trial.id, trial)
+            if self.trials.setdefault(trial.id, trial).data != trial.data:
+                problem = f"'{label}' has a test split that this study has replaced."
+                raise UserError(f"{spec.path}: {problem} Give the study a new name.")
             role = Role(design=design, label=label, changes=changes, trial=trial.id)
             if design == "sensitivity" and (reference := self._reference(*changes)):
                 is_base = reference[1] == self.roles[0].trial
@@ -53,9 +57,9 @@ class Designs:
             if design == "arms" and changes and not changes.keys() & trial.settings.keys():
                 raise _unread(next(iter(changes)))
         corners = list(self._search_corners())
-        self.datasets = {
-            str(trial.settings["dataset"]) for trial in (*self.trials.values(), *corners)
-        }
+        every = (*self.trials.values(), *corners)
+        self.datasets = {str(trial.settings["dataset"]) for trial in every}
+        self.plugins = plugin_packages(spec for trial in every for spec in trial.stages)
         read["search"] = {name for trial in corners for name in trial.settings}
         read["arms"] = {name for trial in self.trials.values() for name in trial.settings}
         self._refuse_unread(read)
@@ -67,7 +71,7 @@ class Designs:
         if changes.get("overlap") and "temperature" not in changes:  # the overlap fits it
             given.pop("temperature", None)
         try:
-            return resolve(given, self._describe, self.recipes, self._text_of)
+            return self._identify(resolve(given, self._describe, self.defaults, self._text_of))
         except SettingError as error:
             keys = [key for key in (*changes, *self._base) if key == error.name]
             place = keys[0].origin.place if keys and isinstance(keys[0], Key) else self.spec.path
@@ -87,7 +91,7 @@ class Designs:
         """
         base = self.trial({})
         if name in _CANCELLED_BY_OVERLAP and base.settings.get("overlap"):
-            value = base.settings.get(name, SETTINGS[name].default)
+            value = base.settings.get(name, self.defaults.of(self._base, base.data)[name])
             return value, self.trial({name: value}).id
         if name in base.settings and self.trial({name: base.settings[name]}).id == base.id:
             return base.settings[name], base.id

@@ -12,8 +12,8 @@ from optuna.trial import FrozenTrial, TrialState
 from mnnstudy.search.history import RestatedHistory
 from mnnstudy.search.sampling import distributions, sampler_for
 from mnnstudy.search.studies import open_study
+from mnnstudy.spec.method import Settings
 from mnnstudy.spec.metrics import METRICS
-from mnnstudy.spec.settings import Settings
 from mnnstudy.spec.space import SearchSpec
 from mnnstudy.store.records import RunRecord, StudyRecord
 

@@ -12,7 +12,7 @@ from optuna.distributions import (
     IntDistribution,
 )
 
-from mnnstudy.spec.settings import Settings
+from mnnstudy.spec.method import Settings
 from mnnstudy.spec.space import Dimension, Range, SearchSpec
 
 

@@ -13,6 +13,7 @@ class DataInfo:
     classes: tuple[str, ...]
     shape: tuple[int, int, int]  # height, width, channels; a signal is one value wide
     train_size: int  # after the validation split is taken out
+    training: str  # the fingerprint of all but the test split
 
     @property
     def side(self) -> int:
@@ -51,7 +52,7 @@ _ACTIVITIES = "walking,walking upstairs,walking downstairs,sitting,standing,layi
 
 # Blank names come with the download, and there the training split's size is near enough to plan by.
 NAMED_DATASETS = {
-    name: DataInfo(f"{name}-1", tuple(classes), shape, train_size)
+    name: DataInfo(f"{name}-1", tuple(classes), shape, train_size, f"{name}-1")
     for name, classes, shape, train_size in (
         ("digits", _DIGITS, (8, 8, 1), 1154),
         ("mnist", _DIGITS, (28, 28, 1), 48_000),

@@ -6,7 +6,7 @@ It has each key in its usual spelling, and no rule that depends on the data or o
 import json
 
 from mnnstudy.spec.kinds import Number, Schema, Toggle
-from mnnstudy.spec.settings import PER_STAGE, SETTINGS, STAGE_NAMES
+from mnnstudy.spec.settings import PER_STAGE, SETTINGS, STAGE_NAMES, load_plugins
 from mnnstudy.spec.space import SEARCH_OPTIONS
 from mnnstudy.spec.study import KEEP, OBJECTIVE, RESOURCES, SEED, SEED_COUNT
 
@@ -14,6 +14,7 @@ _SPREAD = ("properties", "definitions", "settings", "sweep", "search", "space")
 
 
 def study_schema() -> Schema:
+    load_plugins()
     ranges = {name: _range(name) for name in SETTINGS}
     space = _by_stage({name: _or_list(_value(name), *ranges[name]) for name in SETTINGS})
     search = {name: kind.schema() for name, kind in SEARCH_OPTIONS.items()} | {"space": space}
@@ -68,8 +69,10 @@ def as_json(schema: Schema) -> str:
 
 def _setting(name: str) -> Schema:
     setting = SETTINGS[name]
-    by_recipe = name.rpartition(".")[2] in PER_STAGE or setting.default is None
-    return setting.kind.schema() | ({} if by_recipe else {"default": setting.default})
+    varies = name.rpartition(".")[2] in (*PER_STAGE, "center_loss") or callable(setting.default)
+    return setting.kind.schema() | (
+        {} if varies or setting.default is None else {"default": setting.default}
+    )
 
 
 def _value(name: str) -> Schema:

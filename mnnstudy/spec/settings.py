@@ -1,25 +1,16 @@
-"""Every setting: its one dotted name, its type and its default."""
+"""Every setting by its one dotted name: those that methods share, and each method's own."""
 
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 
-from mnnstudy.spec.backbones import BACKBONES
-from mnnstudy.spec.datasets import NAMED_DATASETS
+from mnnstudy.errors import UserError
+from mnnstudy.spec.datasets import NAMED_DATASETS, DataInfo
 from mnnstudy.spec.document import Key, Tree, as_list, insert
-from mnnstudy.spec.kinds import Choice, Kind, Number, Toggle
-from mnnstudy.spec.methods import METHODS
-from mnnstudy.spec.spelling import plain, unknown
-
-Value = bool | int | float | str | None
-Settings = dict[str, Value]
-
-
-@dataclass(frozen=True)
-class Setting:
-    kind: Kind
-    default: Value = None  # None: it follows from the recipe, the data or other settings
-
+from mnnstudy.spec.kinds import Choice, Number, Toggle
+from mnnstudy.spec.method import Method, Setting, Settings, Value, square_root
+from mnnstudy.spec.registry import BACKBONES, METHODS
+from mnnstudy.spec.spelling import plain, spelt, unknown
 
 STAGE_NAMES = ("root", "branches", "joint", "grow")
 
@@ -31,47 +22,25 @@ PER_STAGE = {
     "cutout": Setting(Number(int, ge=0), 0),
 }
 
-SETTINGS = {
+
+def _augmentation(data: DataInfo, backbone: str) -> str:
+    """Grey images are mostly digits and letters, which a mirror changes."""
+    return "none" if data.side == 1 else "crop-flip" if data.shape[2] == 3 else "crop"
+
+
+SHARED = {
     "dataset": Setting(Choice(tuple(NAMED_DATASETS), or_path=True)),
     "method": Setting(Choice(tuple(METHODS)), "mnn-ch"),
     "backbone": Setting(Choice(tuple(BACKBONES)), "vgg16"),
     "recipe": Setting(Choice(("standard", "fast", "paper")), "standard"),
-    "K": Setting(Number(int, ge=1)),
+    "K": Setting(Number(int, ge=1), square_root),
     "gamma": Setting(Number(float, gt=0), 4.0),
     "lambda": Setting(Number(float, ge=0), 5e-3),
-    "finetune_hierarchy": Setting(Toggle(), True),
-    "center_loss": Setting(Toggle()),
-    "branch_loss": Setting(Choice(("own", "averaged")), "own"),
-    "branch_gradient": Setting(Choice(("full", "shared"))),
-    "anchor": Setting(Number(float, ge=0, le=1), 0.02),
-    "hierarchy_lr": Setting(Number(float, ge=0), 1e-3),
-    "hierarchy": Setting(Choice(("kmeans", "random"), or_path=True), "kmeans"),
-    "temperature": Setting(Number(float, gt=0), 1.0),
-    "overlap": Setting(Number(float, ge=1, optional=True)),
-    "dispatch": Setting(Choice(("sparse", "dense")), "sparse"),
-    "members": Setting(Number(int, ge=2, le=100)),
-    "sampling": Setting(Choice(("bootstrap", "full")), "bootstrap"),
-    "consistency": Setting(Number(float, ge=0), 20.0),
-    "beta": Setting(Number(float, gt=0, optional=True)),
-    "increments": Setting(Number(int, ge=1, le=100)),
-    "retrain_routers": Setting(Toggle(), True),
-    "join_threshold": Setting(Number(float, gt=0, lt=1), 0.55),
-    "parts": Setting(Number(int, ge=2, le=32)),
-    "group_weight": Setting(Number(float, ge=0), 0.01),
-    "entropy_weight": Setting(Number(float, ge=0), 0.05),
-    "mimic_weight": Setting(Number(float, ge=0), 0.01),
-    "max_groups": Setting(Number(int, ge=2)),
-    "top_classes": Setting(Number(int, ge=2)),
-    "coarse_weight": Setting(Number(float, ge=0, le=1), 0.9),
-    "top_n": Setting(Number(int, ge=1), 2),
-    "expert_classes": Setting(Number(int, ge=2), 2),
-    "own_share": Setting(Number(float, gt=0, le=1), 1.0),
-    "correction": Setting(Choice(("neighbours", "holders", "all")), "neighbours"),
-    "teacher": Setting(Choice(tuple(BACKBONES)), "resnet18"),
-    "distill_temperature": Setting(Number(float, gt=0), 5.0),
-    "distill_weight": Setting(Number(float, ge=0, le=1), 0.8),
-    "trees": Setting(Number(int, ge=1, le=10_000), 500),
-    "augment": Setting(Choice(("crop-flip", "crop", "none"))),
+    "center_loss": Setting(Toggle(), False),
+    "increments": Setting(
+        Number(int, ge=1, le=100), lambda data, _: min(10, len(data.classes) - 1)
+    ),
+    "augment": Setting(Choice(("crop-flip", "crop", "none")), _augmentation),
     "batch_size": Setting(Number(int, ge=2), 128),
     "momentum": Setting(Number(float, ge=0, lt=1), 0.9),
     "weight_decay": Setting(Number(float, ge=0), 5e-4),
@@ -83,17 +52,43 @@ SETTINGS = {
     **{f"{stage}.{name}": PER_STAGE[name] for stage in STAGE_NAMES for name in PER_STAGE},
 }
 
-_SPELLINGS = {plain(name): name for name in SETTINGS} | {
-    "γ": "gamma",
-    "λ": "lambda",
-    "centreloss": "center_loss",
-}
+SETTINGS = dict(SHARED)  # with those of the methods that have been loaded
+
+_OTHER_SPELLINGS = {"γ": "gamma", "λ": "lambda", "centreloss": "center_loss"}
 # Two whole numbers with only a comma between them.
 _DECIMAL_COMMA = r"(?<![\w.+-])\d+,(\d+)(?![\w.])"
 
 
+def load_method(key: str) -> Method:
+    for name, setting in METHODS[key].settings.items():
+        if SETTINGS.setdefault(name, setting) != setting:
+            raise UserError(
+                f"The method '{key}' has a setting '{name}', as another has. Rename it."
+            )
+    return METHODS[key]
+
+
+def load_plugins() -> None:
+    """One that is broken stops only a study that names it."""
+    for key in METHODS.plugins:
+        with suppress(Exception):
+            load_method(key)
+
+
+for _key in METHODS.built_in:
+    load_method(_key)
+
+
 def setting_name(word: str) -> str | None:
-    return _SPELLINGS.get(plain(word))
+    if not (name := _OTHER_SPELLINGS.get(plain(word)) or spelt(word, SETTINGS)):
+        load_plugins()
+    return name or spelt(word, SETTINGS)
+
+
+def in_setting_order(names: Iterable[str]) -> list[str]:
+    """Those of a plug-in that is not loaded come last."""
+    places = {name: place for place, name in enumerate(SETTINGS)}
+    return sorted(names, key=lambda name: (places.get(name, len(places)), name))
 
 
 def by_setting(mapping: dict[Key, Tree]) -> dict[Key, Tree]:

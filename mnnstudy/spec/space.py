@@ -5,7 +5,8 @@ from typing import Any
 
 from mnnstudy.spec.document import Key, Tree, as_mapping
 from mnnstudy.spec.kinds import Choice, Number, Toggle
-from mnnstudy.spec.settings import SETTINGS, Value, parse_values, show
+from mnnstudy.spec.method import Value
+from mnnstudy.spec.settings import SETTINGS, parse_values, show
 from mnnstudy.spec.spelling import fields
 
 

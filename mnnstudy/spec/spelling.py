@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterable
+from functools import lru_cache
 from unicodedata import normalize
 
 from mnnstudy.errors import UserError, suggestion
@@ -24,6 +25,7 @@ _ELSEWHERE = {
 }
 
 
+@lru_cache(maxsize=4096)
 def plain(word: str) -> str:
     """The same for `CIFAR-100` and `cifar100`, or `Batch size` and `batch_size`."""
     return re.sub(r"[-_ \u2010-\u2013]", "", normalize("NFKC", word).lower())

@@ -1,12 +1,17 @@
-"""What each stage is told. It sees nothing else of the settings, and its key hashes this."""
+"""What a stage is told. It sees nothing else of the settings, and its key hashes this."""
 
+import math
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
 from typing import Any, ClassVar
 
-from pydantic import TypeAdapter
+from mnnstudy.spec.costs import Costs, Size
+from mnnstudy.spec.datasets import DataInfo
 
-from mnnstudy.spec.groups import Group
+Read = Callable[[str], Any]  # gives a setting's value, which makes it part of the trial
+
+KINDS: dict[str, type["StageSpec"]] = {}  # of the methods that have been loaded
+NO_BACKBONE = "none"
 
 
 @dataclass(frozen=True)
@@ -27,11 +32,32 @@ class Fit:
 NO_FIT = Fit(0, 0.0, "step", 0.0, 0, "none", 2, 0.0, 0.0)
 
 
+def fit_of(read: Read, stage: str) -> Fit:
+    return Fit(
+        epochs=read(f"{stage}.epochs"),
+        lr=read(f"{stage}.lr"),
+        schedule=read(f"{stage}.schedule"),
+        label_smoothing=read(f"{stage}.label_smoothing"),
+        cutout=read(f"{stage}.cutout"),
+        augment=read("augment"),
+        batch_size=read("batch_size"),
+        momentum=read("momentum"),
+        weight_decay=read("weight_decay"),
+    )
+
+
 @dataclass(frozen=True)
 class StageSpec:
     kind: ClassVar[str]  # one lower-case word
+    task: ClassVar[str]  # "module:Class", which trains it. The module may be relative to this one
     backbone: str
     fit: Fit
+
+    def __init_subclass__(cls) -> None:
+        if kind := vars(cls).get("kind"):
+            other = KINDS.setdefault(kind, cls)
+            if other.__module__ != cls.__module__ or not (kind.isalpha() and kind.islower()):
+                raise TypeError(f"'{kind}' is another stage's kind, or not one lower-case word.")
 
     @property
     def name(self) -> str:
@@ -43,187 +69,31 @@ class StageSpec:
         """Whether a step sends each branch only some of its batch."""
         return False
 
+    def size(self, data: DataInfo, costs: Costs) -> Size:
+        whole = costs(self.backbone).whole
+        return Size(whole, whole, whole)
 
-@dataclass(frozen=True)
-class RootSpec(StageSpec):
-    kind = "root"
-    center_weight: float
-    holds_out: bool = False  # a part of the training split, for a later stage to find confusions on
-
-
-@dataclass(frozen=True)
-class HierarchySpec:
-    K: int
-    gamma: float
-    temperature: float = 1.0
-    overlap: float | None = None  # if set, the temperature is fitted to it
-    shuffled: bool = False
-    groups: tuple[Group, ...] = ()  # if given, they replace k-means
-
-    @property
-    def threshold(self) -> float:
-        """The paper's u."""
-        return 1 / (self.gamma * self.K)
-
-
-@dataclass(frozen=True)
-class Finetuning:
-    """The two forces on the superclass prototypes."""
-
-    lr: float
-    anchor: float
-
-
-@dataclass(frozen=True)
-class BranchesSpec(StageSpec):
-    kind = "branches"
-    hierarchy: HierarchySpec
-
-
-@dataclass(frozen=True)
-class JointSpec(StageSpec):
-    kind = "joint"
-    hierarchy: HierarchySpec
-    center_weight: float
-    finetuning: Finetuning | None
-    branch_loss: str
-    full_gradient: bool
-    dense: bool
-
-    @property
-    def dispatches(self) -> bool:
-        return not self.dense
-
-
-@dataclass(frozen=True)
-class MemberSpec(StageSpec):
-    kind = "member"
-    number: int
-    bootstrap: bool
-
-
-@dataclass(frozen=True)
-class EnsembleSpec(StageSpec):
-    kind = "ensemble"
-    members: int
-
-
-@dataclass(frozen=True)
-class FineSpec(StageSpec):
-    """HD-CNN's hierarchy and branches."""
-
-    kind = "fine"
-    K: int
-    gamma: float
-    beta: float | None
-
-
-@dataclass(frozen=True)
-class FinetuneSpec(FineSpec):
-    """HD-CNN's fine-tuning of everything."""
-
-    kind = "tune"
-    consistency: float
-
-
-@dataclass(frozen=True)
-class ClustersSpec(StageSpec):
-    """HCVI's hierarchy and branches."""
-
-    kind = "clusters"
-    max_groups: int
+    def probe(self, data: DataInfo) -> "StageSpec | None":
+        """A stage to time on noise in its place. None if it goes at a flat network's pace."""
+        return None
 
 
 @dataclass(frozen=True)
 class GrowthSpec(StageSpec):
+    """One increment of a tree that grows as classes come."""
+
     number: int  # from 1
     increments: int
 
-
-@dataclass(frozen=True)
-class SplitSpec(GrowthSpec):
-    """One of Error-Driven's increments."""
-
-    kind = "split"
-    retrain_routers: bool
+    def tree_size(self, data: DataInfo, costs: Costs, is_binary: bool) -> Size:
+        seen, whole = self.number / self.increments, costs(self.backbone).whole
+        nets = 1 + math.sqrt(seen * len(data.classes))
+        depth = 1 + math.log2(nets) if is_binary else 2
+        return Size(nets * whole, nets * whole, whole, passes=seen * depth)
 
 
 @dataclass(frozen=True)
-class AttachSpec(GrowthSpec):
-    """One of Tree-CNN's increments."""
+class ScoreSpec(StageSpec):
+    """Its parent's network, scored on data whose test split has changed. It stores no weights."""
 
-    kind = "attach"
-    threshold: float
-
-
-@dataclass(frozen=True)
-class SefSpec(StageSpec):
-    kind = "sef"
-    parts: int
-    group_weight: float
-    entropy_weight: float
-    mimic_weight: float
-
-
-@dataclass(frozen=True)
-class LevelsSpec(StageSpec):
-    """VT-CNN's network, with a head for each level of its tree."""
-
-    kind = "levels"
-    top_classes: int
-    coarse_weight: float
-
-
-@dataclass(frozen=True)
-class ExpertsSpec(StageSpec):
-    """SMNN's experts. With no epochs, it takes its parent's and changes only how they vote."""
-
-    kind = "experts"
-    classes: int  # of each expert
-    own_share: float  # of an expert's training images, those of its own classes
-    top_n: int = 2
-    correction: str = "neighbours"
-
-    @property
-    def name(self) -> str:
-        return self.kind if self.fit.epochs else "vote"
-
-
-@dataclass(frozen=True)
-class StudentSpec(StageSpec):
-    kind = "student"
-    teacher: str  # its backbone
-    temperature: float
-    weight: float
-
-
-@dataclass(frozen=True)
-class ForestSpec(StageSpec):
-    kind = "forest"
-    trees: int
-
-
-_KINDS = (
-    *(
-        RootSpec,
-        BranchesSpec,
-        JointSpec,
-        MemberSpec,
-        EnsembleSpec,
-        FineSpec,
-        FinetuneSpec,
-        ClustersSpec,
-    ),
-    *(SplitSpec, AttachSpec, SefSpec, LevelsSpec, ExpertsSpec, StudentSpec, ForestSpec),
-)
-
-
-def parse_spec(name: str, fields: dict[str, Any]) -> StageSpec:
-    """A stage's spec, from its name and from what its record holds."""
-    kinds = {each.kind: each for each in _KINDS} | {"vote": ExpertsSpec}
-    return _adapter(kinds[name.rstrip("0123456789")]).validate_python(fields)
-
-
-@cache
-def _adapter(kind: type[StageSpec]) -> TypeAdapter[StageSpec]:
-    return TypeAdapter(kind)
+    kind, task = "score", "mnnstudy.runtime.loading:ScoreTask"

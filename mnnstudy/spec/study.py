@@ -9,9 +9,10 @@ from mnnstudy.errors import UserError
 from mnnstudy.spec.digest import digest
 from mnnstudy.spec.document import Key, Tree, as_list, as_mapping, parse_file, read_text
 from mnnstudy.spec.kinds import Choice, Number
+from mnnstudy.spec.method import Settings, Value
 from mnnstudy.spec.metrics import METRICS
 from mnnstudy.spec.sections import Sections, overridden, parse_sections
-from mnnstudy.spec.settings import Settings, Value, parse_settings, parse_value, parse_values
+from mnnstudy.spec.settings import parse_settings, parse_value, parse_values
 from mnnstudy.spec.space import SearchSpec, parse_search
 from mnnstudy.spec.spelling import fields
 

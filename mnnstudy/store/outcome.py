@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from mnnstudy.spec.metrics import METRICS
 from mnnstudy.store.records import State
-from mnnstudy.store.stage import Stage
+from mnnstudy.store.stage import Stage, scoring_stage
 from mnnstudy.store.store import Store
 
 
@@ -14,6 +14,7 @@ class Outcome:
     state: State
     metrics: dict[str, float] = field(default_factory=dict)
     reason: str | None = None
+    scoring: str | None = None
 
 
 def missing_stages(
@@ -23,6 +24,12 @@ def missing_stages(
 
     `with_weights` asks for the run's network, where otherwise its results are enough.
     """
+    if (scoring := _scoring(store, stages[-1])) and not store.stage(scoring.key):
+        return [*_untrained(store, stages, with_weights=True), scoring]
+    return _untrained(store, stages, with_weights)
+
+
+def _untrained(store: Store, stages: Sequence[Stage], with_weights: bool) -> Sequence[Stage]:
     needed = {stages[-1].key}
     missing: list[Stage] = []
     for stage in reversed(stages):
@@ -49,4 +56,24 @@ def outcome(store: Store, stages: Sequence[Stage]) -> Outcome:
         where = f"epoch {len(last.epochs) + 1} of the {last.name} stage"
         return Outcome("diverged", reason=f"the loss stopped being finite in {where}")
     metrics = last.metrics | {"seconds": sum(record.seconds for record in records)}
-    return Outcome("finished", {name: metrics[name] for name in METRICS if name in metrics})
+    scoring = _scoring(store, stages[-1])
+    return scored(store, metrics, scoring.key if scoring else None)
+
+
+def scored(store: Store, metrics: dict[str, float], scoring: str | None) -> Outcome:
+    """A finished run. With a scoring stage, its test accuracy is that stage's, or else unknown."""
+    if scoring:
+        record = store.stage(scoring)
+        metrics = (record.metrics if record else {}) | {
+            name: value for name, value in metrics.items() if name != "test_accuracy"
+        }
+    known = {name: metrics[name] for name in METRICS if name in metrics}
+    return Outcome("finished", known, scoring=scoring)
+
+
+def _scoring(store: Store, last: Stage) -> Stage | None:
+    """What a run needs if its last stage was scored on another test split."""
+    record = store.stage(last.key)
+    if record and record.state == "finished" and record.inputs["data"] != last.data:
+        return scoring_stage(last.key, last)
+    return None

@@ -5,9 +5,10 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, model_validator
 
-from mnnstudy.spec.recipes import Recipes
-from mnnstudy.spec.settings import Settings
+from mnnstudy.spec.method import Settings
+from mnnstudy.spec.stages import StageSpec
 from mnnstudy.spec.study import FRESH_SEEDS
+from mnnstudy.spec.trial import Recipes, parse_spec
 from mnnstudy.store.stage import Numerics
 
 State = Literal["pending", "running", "finished", "pruned", "diverged", "failed"]
@@ -27,6 +28,7 @@ class Epoch(Record):
 class StageRecord(Record):
     key: str
     name: str
+    kind: str = ""  # format 1 has only the name
     inputs: dict[str, Any]  # all that the key hashes
     state: Literal["finished", "diverged"]
     epochs: list[Epoch]
@@ -36,6 +38,14 @@ class StageRecord(Record):
     node: str = ""  # the name of the machine that finished it
     files: str = ""  # the subfolder that holds its files, if they are not beside the manifest
     sizes: dict[str, int] = {}  # of its files, by name; format 1 has none
+
+    @property
+    def spec(self) -> StageSpec:
+        return parse_spec(self.kind or format_1_kind(self.name), self.inputs["spec"])
+
+
+def format_1_kind(stage: str) -> str:
+    return "experts" if stage == "vote" else re.sub(r"\d+$", "", stage)
 
 
 def unnamed_superclasses(count: int) -> list[str]:
@@ -82,7 +92,9 @@ class RunRecord(Record):
     settings: Settings
     data: str  # the fingerprint
     code: str
+    modules: dict[str, str] = {}  # the hashes that `code` sums up; format 1 has none
     stages: list[str]  # their keys, whether they have ended or not
+    scoring: str | None = None  # the key of the stage that scored it on a later test split
     state: State = "pending"
     metrics: dict[str, float] = {}
     reason: str | None = None  # why it was pruned, diverged or failed
@@ -96,6 +108,10 @@ class RunRecord(Record):
     @property
     def is_open(self) -> bool:
         return self.state in ("pending", "running")
+
+    @property
+    def has_result(self) -> bool:
+        return self.state in ("finished", "diverged")
 
     @property
     def is_confirmation(self) -> bool:
@@ -134,6 +150,9 @@ class StudyRecord(Record):
     id: str = ""  # tells it from others of its name in MLflow and Optuna; format 1 has none
     objectives: list[str]
     recipes: Recipes
+    defaults: dict[str, Settings] = {}
+    # For data whose test split has changed: by its fingerprint, the one that its trials' ids hash.
+    first_data: dict[str, str] = {}
     precision: str
     capacity_dispatch: bool = False
 

@@ -1,21 +1,12 @@
 """A stage: a piece of training that runs can share, named by all that decides its outcome."""
 
-from dataclasses import dataclass
-from functools import cache, cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property
 
+from mnnstudy.spec.code import code_version, stage_modules
 from mnnstudy.spec.digest import digest
-from mnnstudy.spec.stages import StageSpec
+from mnnstudy.spec.stages import NO_FIT, ScoreSpec, StageSpec
 from mnnstudy.spec.trial import Trial
-from mnnstudy.store.source import source_version
-
-_TRAINING_CODE = (
-    "methods/*.py",
-    "training/*.py",
-    "models/*.py",
-    "data/*.py",
-    "spec/backbones.py",
-    "spec/stages.py",
-)
 
 
 @dataclass(frozen=True)
@@ -34,13 +25,14 @@ class Stage:
     parents: tuple[str, ...]  # their keys
     seed: int
     data: str  # the fingerprint
+    training: str  # that of the part of the data that decides the stage
     precision: str
     capacity_dispatch: bool  # false wherever it would make no difference
     code: str
 
     @cached_property
     def key(self) -> str:
-        return f"{self.spec.name}-{digest(self)}"
+        return f"{self.spec.name}-{digest(replace(self, data=''))}"
 
 
 def stage_name(key: str) -> str:
@@ -51,16 +43,18 @@ def stages_of(trial: Trial, seed: int, numerics: Numerics) -> tuple[Stage, ...]:
     """The stages of one run, each after its parents."""
     stages: list[Stage] = []
     parents: tuple[str, ...] = ()
+    data = (trial.data.fingerprint, trial.data.training)
     for step in trial.steps:
         for spec in step:
             is_padded = numerics.capacity_dispatch and spec.dispatches
-            inputs = (seed, trial.data.fingerprint, numerics.precision, is_padded, code_version())
-            stages.append(Stage(spec, parents, *inputs))
+            code = code_version(stage_modules(spec))
+            stages.append(Stage(spec, parents, seed, *data, numerics.precision, is_padded, code))
         parents = tuple(stage.key for stage in stages[-len(step) :])
     return tuple(stages)
 
 
-@cache
-def code_version() -> str:
-    """A hash of the training code's source, so that an edited trainer gets no stale weights."""
-    return source_version(*_TRAINING_CODE)
+def scoring_stage(trained: str, last: Stage) -> Stage:
+    """It scores the weights of the stage with that key on the test split of a run's last stage."""
+    spec = ScoreSpec(last.spec.backbone, NO_FIT)
+    code = code_version(stage_modules(spec))
+    return replace(last, spec=spec, parents=(trained,), training=last.data, code=code)

@@ -1,5 +1,6 @@
 """A trained run as an MLflow model: a folder with its weights, and the code that runs them."""
 
+import re
 import shutil
 import tempfile
 import warnings
@@ -14,7 +15,9 @@ from mlflow.types.schema import Array
 
 from mnnstudy.inference import pyfunc as loader
 from mnnstudy.inference.inputs import Card
-from mnnstudy.spec.bundled import PACKAGE
+from mnnstudy.spec.code import package_path, plugin_packages
+from mnnstudy.spec.registry import PACKAGE, REGISTRIES
+from mnnstudy.spec.trial import parse_spec
 
 _LIBRARIES = (
     "filelock",
@@ -30,6 +33,14 @@ _LIBRARIES = (
 
 
 def save_model(card: Card, weights: Path, folder: Path) -> None:
+    packages = plugin_packages([parse_spec(card.stage, card.spec)])
+    entries = [entry for each in REGISTRIES.values() for entry in each.plugins.values()]
+    entries = [entry for entry in entries if entry.module.partition(".")[0] in packages]
+    card = card.model_copy(update={"plugins": [(e.name, e.value, e.group) for e in entries]})
+    needed = {each for entry in entries if entry.dist for each in entry.dist.requires or ()}
+    needed = {each for each in needed if not re.match(r"mnnstudy\b(?![-_.])|.*extra ==", each)}
+    # A local version, as in 2.1+cpu, is on no public index.
+    pinned = [f"{name}=={version(name).partition('+')[0]}" for name in _LIBRARIES]
     # MLflow warns without an input example, and with one would load the model to try it.
     with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings(action="ignore"):
         data, code = Path(scratch, "classifier"), Path(scratch, PACKAGE.name)
@@ -42,10 +53,9 @@ def save_model(card: Card, weights: Path, folder: Path) -> None:
             folder,
             loader_module=loader.__name__,
             data_path=str(data),
-            code_paths=[str(code)],
+            code_paths=[str(code), *(str(package_path(name)) for name in packages)],
             signature=_signature(card),
-            # A local version, as in 2.1+cpu, is on no public index.
-            pip_requirements=[f"{name}=={version(name).partition('+')[0]}" for name in _LIBRARIES],
+            pip_requirements=[*pinned, *sorted(needed)],
             metadata={"run": card.name, "classes": list(card.data.classes)},
         )
 

@@ -43,6 +43,7 @@ class Entry:
             "data": run.data,
             "code": run.code,
             names.DETAILS_TAG: json.dumps(not run.is_open),
+            names.MODULES_TAG: json.dumps(run.modules),
             names.RUN_TAG: run.id,
             names.STAGES_TAG: " ".join(run.stages),
             names.ROLES_TAG: json.dumps(

@@ -5,6 +5,7 @@ ID_TAG = "mnnstudy.id"  # on the experiment: the id in the study's manifest
 RUN_TAG = "mnnstudy.run"  # the run's id in the store
 ROLES_TAG = "mnnstudy.roles"  # JSON: each role of the run's trial, with its place in the study
 STAGES_TAG = "mnnstudy.stages"
+MODULES_TAG = "mnnstudy.modules"  # JSON: the hash of each module that its stages ran
 WRITTEN_TAG = "mnnstudy.written"  # a hash of what was last written in full
 DETAILS_TAG = "mnnstudy.details"  # "true" while the details file is up to date
 

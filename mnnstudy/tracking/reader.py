@@ -3,6 +3,7 @@
 import json
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, cast
 
@@ -166,11 +167,7 @@ def _version(run: Run) -> str:
 
 def _record(run: Run) -> RunRecord:
     tags, params = run.data.tags, run.data.params
-    settings = {
-        name: params[name] if isinstance(setting.kind, Choice) else json.loads(params[name])
-        for name, setting in SETTINGS.items()
-        if name in params
-    }
+    settings = {name: _value(name, text) for name, text in params.items() if name != "seed"}
     trial, _, seed = tags[names.RUN_TAG].rpartition("-")
     return RunRecord(
         trial=trial,
@@ -178,9 +175,19 @@ def _record(run: Run) -> RunRecord:
         settings=settings,
         data=tags["data"],
         code=tags["code"],
+        modules=json.loads(tags.get(names.MODULES_TAG, "{}")),
         stages=tags[names.STAGES_TAG].split(),
         state=_state(run),
         metrics={name: value for name, value in run.data.metrics.items() if name in METRICS},
         reason=tags.get("reason") or None,
         mlflow_run_id=run.info.run_id,
     )
+
+
+def _value(name: str, text: str) -> Any:
+    """A setting may be of a plug-in that is not installed here."""
+    with suppress(ValueError):
+        if not (name in SETTINGS and isinstance(SETTINGS[name].kind, Choice)):
+            value = json.loads(text)
+            return text if isinstance(value, list | dict) else value
+    return text

@@ -5,9 +5,9 @@ from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
 
+from mnnstudy.spec.code import package_version
 from mnnstudy.spec.digest import digest
 from mnnstudy.store.records import RunRecord, StudyRecord
-from mnnstudy.store.source import package_version
 from mnnstudy.store.store import Store
 from mnnstudy.text import without_credentials
 

@@ -45,8 +45,8 @@ class _Known:
 
     def contradicts(self, entry: Entry) -> bool:
         """Whether it is of another training of the run, which MLflow cannot write over."""
-        stages = entry.tags[names.STAGES_TAG]
-        return self.tags.get(names.STAGES_TAG, stages) != stages or any(
+        tags = {name: entry.tags[name] for name in (names.STAGES_TAG, "data")}
+        return any(self.tags.get(name, value) != value for name, value in tags.items()) or any(
             self.metrics.get(name, value) != value for name, value in entry.run.metrics.items()
         )
 

@@ -7,7 +7,7 @@ from functools import cache
 import torch
 from torch import Tensor, nn
 
-from mnnstudy.models.cost import GPU_EVALUATION_VALUES
+from mnnstudy.spec.costs import GPU_EVALUATION_VALUES
 from mnnstudy.training.engine import Engine, Step
 
 WARM_UP_STEPS = 3  # before a capture, so that cuDNN has chosen its kernels

@@ -3,12 +3,10 @@
 Axes: B sample, N class, K group, D feature.
 """
 
-import math
 import warnings
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
@@ -41,36 +39,6 @@ def spectral(confusion_NN: Tensor, groups: int, seed: int) -> Tensor:
     scale_N = affinity_NN.sum(dim=1).rsqrt()
     _, vectors = torch.linalg.eigh(scale_N[:, None] * affinity_NN * scale_N)  # the largest last
     return numbered(kmeans(F.normalize(vectors[:, -groups:]), groups, seed).labels_.tolist())
-
-
-def by_validity(means_ND: Tensor, max_groups: int, seed: int) -> Tensor:
-    """The k-means clustering with the best silhouette times balance. Ties go towards sqrt(N)."""
-    from sklearn.metrics import silhouette_score
-
-    def validity(labels: list[int]) -> float:
-        shares = np.bincount(labels) / len(labels)
-        if len(shares) < 2:
-            return -1.0
-        balance = -(shares * np.log(shares)).sum() / math.log(len(shares))
-        return round(float(silhouette_score(means_ND.numpy(), labels) * balance), 6)
-
-    counts = sorted(range(2, max_groups + 1), key=lambda count: abs(count - len(means_ND) ** 0.5))
-    found = [numbered(kmeans(means_ND, count, seed).labels_.tolist()) for count in counts]
-    return max(found, key=lambda labels: validity(labels.tolist()))
-
-
-def communities(probabilities_BN: Tensor, labels_B: Tensor, top: int, seed: int) -> Tensor:
-    """Louvain's communities of the graph that joins each image's class to its `top` predictions."""
-    import networkx
-
-    classes = probabilities_BN.shape[1]
-    values, indices = probabilities_BN.cpu().topk(top, dim=1)
-    kept_BN = torch.zeros(len(values), classes).scatter_(1, indices, F.normalize(values, p=1))
-    sums_NN = torch.zeros(classes, classes).index_add_(0, labels_B.cpu(), kept_BN)
-    graph = networkx.from_numpy_array((sums_NN + sums_NN.T).fill_diagonal_(0).numpy())
-    found = networkx.community.louvain_communities(graph, seed=seed)
-    groups = {label: group for group, labels in enumerate(found) for label in labels}
-    return numbered([groups[label] for label in range(classes)])
 
 
 def numbered(groups: Sequence[int]) -> Tensor:

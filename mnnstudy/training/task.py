@@ -33,6 +33,7 @@ class Context:
     data: DataInfo
     splits: dict[str, Batches]
     parents: tuple[Weights, ...]
+    parent_specs: tuple[StageSpec, ...]
     capacity_dispatch: bool
 
     @contextmanager

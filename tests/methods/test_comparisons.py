@@ -9,11 +9,13 @@ from torch.nn import functional as F
 from torch.testing import assert_close
 
 from mnnstudy.errors import UserError
-from mnnstudy.methods.distilled import soft_loss
-from mnnstudy.methods.sef import group_loss, group_sizes
-from mnnstudy.methods.specialists import inconsistency, with_overlap
-from mnnstudy.methods.tree_cnn import attach
-from mnnstudy.models.committees import SelectiveNetwork, among_neighbours
+from mnnstudy.methods.distilled.training import soft_loss
+from mnnstudy.methods.hcvi.training import by_validity
+from mnnstudy.methods.hd_cnn.training import inconsistency, with_overlap
+from mnnstudy.methods.sef.training import group_loss, group_sizes
+from mnnstudy.methods.smnn.training import SelectiveNetwork, among_neighbours
+from mnnstudy.methods.tree_cnn.training import attach
+from mnnstudy.methods.vt_cnn.training import communities
 from mnnstudy.models.network import FlatNetwork
 from mnnstudy.models.routing import mixture
 from mnnstudy.spec.datasets import NAMED_DATASETS
@@ -38,16 +40,14 @@ def planted_probabilities():
 def test_each_builder_finds_planted_groups():
     probabilities = planted_probabilities()
     assert grouping.spectral(probabilities, 3, seed=0).tolist() == PLANTED.tolist()
-    assert (
-        grouping.communities(probabilities, torch.arange(9), 3, seed=0).tolist() == PLANTED.tolist()
-    )
+    assert communities(probabilities, torch.arange(9), 3, seed=0).tolist() == PLANTED.tolist()
     points = 5 * F.one_hot(PLANTED) + probabilities[:, :3]
-    assert grouping.by_validity(points, max_groups=6, seed=0).tolist() == PLANTED.tolist()
+    assert by_validity(points, max_groups=6, seed=0).tolist() == PLANTED.tolist()
 
 
 def test_hcvis_index_prefers_balance_to_cutting_off_one_class():
     points = tensor([0.0, 0.1, 0.2, 0.3, 3.0, 3.1, 3.2, 3.3, 12.0])[:, None]
-    assert grouping.by_validity(points, max_groups=3, seed=0).tolist() == [0] * 4 + [1] * 4 + [2]
+    assert by_validity(points, max_groups=3, seed=0).tolist() == [0] * 4 + [1] * 4 + [2]
 
 
 def test_confusion_rows_are_shares():

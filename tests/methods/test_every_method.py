@@ -16,8 +16,7 @@ from mnnstudy.cluster.queue import Failure
 from mnnstudy.data.cache import DataCache
 from mnnstudy.runtime import loading
 from mnnstudy.runtime.execute import context_of, execute
-from mnnstudy.spec.backbones import BACKBONES
-from mnnstudy.spec.methods import METHODS
+from mnnstudy.spec.registry import BACKBONES, METHODS
 from mnnstudy.store.publishing import PREDICTIONS
 from mnnstudy.store.stage import Numerics, stages_of
 from mnnstudy.store.store import Store

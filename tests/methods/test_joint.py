@@ -8,7 +8,7 @@ from torch import tensor
 from torch.nn import functional as F
 from torch.testing import assert_close
 
-from mnnstudy.methods.joint import branch_loss
+from mnnstudy.methods.mnn_ch.joint import branch_loss
 from mnnstudy.models.routing import route
 from mnnstudy.training.loop import train
 from tests.stages import batches, new_task

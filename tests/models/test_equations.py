@@ -7,8 +7,8 @@ import torch
 from torch import tensor
 from torch.testing import assert_close
 
-from mnnstudy.models.centers import center_loss, move_centers
-from mnnstudy.models.hierarchy import Hierarchy
+from mnnstudy.methods.flat.training import center_loss, move_centers
+from mnnstudy.methods.mnn_ch.hierarchy import Hierarchy
 from mnnstudy.models.routing import combine, gate, route
 
 # Distances: class 0 is 0 and 5 from the two superclasses, class 1 is 5 and 0, class 2 is 3 and 4.

@@ -11,8 +11,8 @@ from mnnstudy.plots.dashboard import dashboard_page
 from mnnstudy.plots.explorer import thinned
 from mnnstudy.plots.layout import JOINT_PANELS, PANELS, read_layout
 from mnnstudy.plots.page import render
-from mnnstudy.spec.bundled import LAYOUTS
 from mnnstudy.spec.groups import Group
+from mnnstudy.spec.registry import LAYOUTS
 from tests.studies import accuracy, details, drifting, full_study, hierarchy_record, source
 from tests.support import record, role
 

@@ -3,8 +3,8 @@ import pytest
 from mnnstudy.errors import UserError
 from mnnstudy.search.designs import Designs
 from mnnstudy.spec.datasets import NAMED_DATASETS
-from mnnstudy.spec.recipes import RECIPES
 from mnnstudy.spec.study import load_study
+from mnnstudy.spec.trial import Defaults
 from tests.support import write_study
 
 
@@ -12,7 +12,7 @@ from tests.support import write_study
 def designs(tmp_path):
     def expand(text, base=""):
         file = write_study(tmp_path, f"base: {{dataset: cifar100, {base}}}\n{text}")
-        return Designs(load_study(file), NAMED_DATASETS.__getitem__, RECIPES)
+        return Designs(load_study(file), NAMED_DATASETS.__getitem__, Defaults())
 
     return expand
 

@@ -5,7 +5,7 @@ from jsonschema import Draft7Validator
 from ruamel.yaml import YAML
 
 from mnnstudy.errors import UserError
-from mnnstudy.spec.bundled import SCHEMA, STUDIES
+from mnnstudy.spec.registry import SCHEMA, STUDIES
 from mnnstudy.spec.schema import study_schema
 from mnnstudy.spec.sections import SECTIONS
 from mnnstudy.spec.study import load_study

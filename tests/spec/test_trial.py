@@ -1,7 +1,7 @@
 import pytest
 
 from mnnstudy.errors import UserError
-from mnnstudy.spec.methods import METHODS
+from mnnstudy.spec.registry import METHODS
 from mnnstudy.spec.settings import SETTINGS
 from mnnstudy.store.stage import Numerics, stages_of
 from tests.support import trial_of

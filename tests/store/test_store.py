@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from mlflow.pyfunc import load_model
 from safetensors.numpy import load_file
 
 import mnnstudy
@@ -15,7 +16,7 @@ from mnnstudy.store.folder import FolderPath
 from mnnstudy.store.store import FORMAT, Store
 from mnnstudy.tracking.client import connect
 from mnnstudy.tracking.reader import read_hierarchy
-from tests.support import assert_mlflow_matches_store, optuna_trials, write_study
+from tests.support import Notes, assert_mlflow_matches_store, optuna_trials, write_study
 
 HERE = Path(__file__).parent
 
@@ -65,3 +66,39 @@ def test_a_store_of_format_1_opens_whole_in_another_place(tmp_path):
     assert report.stages_trained == 0
     assert report.view.runs.equals(runs)
     assert "<h2>Load</h2>" in report.dashboard.read_text(encoding="utf-8")
+
+
+def test_a_format_1_store_with_a_search_routed_methods_and_a_folder_opens_whole(tmp_path):
+    """The archive was written by the release that set format 1, as were its expected answers."""
+    with tarfile.open(HERE / "format-1-folder.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    root, file = tmp_path / "mnnstudy-store", tmp_path / "colours.yaml"
+    expected = json.loads((tmp_path / "expected.json").read_text())
+    runs = mnnstudy.results("colours", table="runs", store=root)
+    assert runs[list(expected["runs"][0])].to_dict("records") == expected["runs"]
+
+    page = mnnstudy.dashboard("colours", output=tmp_path / "page.html", store=root)
+    assert {"Curves", "Groups", "Load"} <= set(re.findall("<h2>(.*)</h2>", page.read_text("utf-8")))
+    images = np.load(next(root.glob("data/*/test-images.npy")))
+    for name, answers in expected["answers"].items():
+        classes, probabilities, branches = map(list, zip(*answers, strict=True))
+        found = mnnstudy.predict("colours", tmp_path / "photos" / "test", run=name, store=root)
+        assert (found["class"].tolist(), found["branches"].tolist()) == (classes, branches)
+        assert found["probability"].tolist() == pytest.approx(probabilities, abs=1e-5)
+        folder = mnnstudy.export("colours", output=tmp_path / name[:8], run=name, store=root)
+        assert load_model(str(folder)).predict(images)["class"].tolist() == classes
+
+    report = mnnstudy.run(file, store=root, in_process=True, observer=(notes := Notes()))
+    assert notes == [
+        "Other code trained 6 of the 6 runs of 'colours'. It was an earlier mnnstudy's."
+    ]
+    assert report.stages_trained == 0
+    assert report.view.runs.equals(runs)
+
+    tests = tmp_path / "photos" / "test"
+    for old, new in (("red", "spare"), ("blue", "red"), ("spare", "blue")):
+        (tests / old).rename(tests / new)
+    report = mnnstudy.run(file, store=root, in_process=True)
+    assert report.stages_trained == 0
+    assert report.view.runs["val_accuracy"].equals(runs["val_accuracy"])
+    assert report.view.runs["test_accuracy"][0] == 0.5

@@ -129,7 +129,7 @@ def test_a_pretend_gpu_that_fails_the_self_check_trains_eagerly_and_says_so(
     passing = self_check.Verdict(passed=True, finding="")
     monkeypatch.setattr(self_check, "_compare_engines", lambda precision: passing)
     assert self_check.self_check("fp32").passed != is_remembered
-    for changed in ("driver_release", "code_version", "torch.cuda.get_device_name"):
+    for changed in ("driver_release", "package_version", "torch.cuda.get_device_name"):
         with monkeypatch.context() as patch:
             patch.setattr(f"mnnstudy.runtime.self_check.{changed}", lambda *_: "another")
             assert self_check.self_check("fp32").passed

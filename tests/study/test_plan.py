@@ -5,8 +5,7 @@ import pytest
 
 import mnnstudy
 from mnnstudy.cluster.allocation import Machine
-from mnnstudy.spec.bundled import STUDIES
-from mnnstudy.spec.methods import METHODS
+from mnnstudy.spec.registry import METHODS, STUDIES
 from tests.stages import run_in_process
 from tests.support import TINY_BASE, cli, write_study
 

@@ -158,28 +158,6 @@ def test_changing_what_a_study_means_is_refused(quickstart, tmp_path, old, new, 
         mnnstudy.run(file, store=quickstart.root)
 
 
-def test_changed_training_code_gets_no_old_stage_and_keeps_old_runs(quickstart, tmp_path):
-    shutil.copytree(mnnstudy.__path__[0], tmp_path / "mnnstudy")
-
-    def plan(name):
-        arguments = [
-            "plan",
-            quickstart.file,
-            ON_CPU,
-            f"name={name}",
-            "search=",
-            "--json",
-            "--no-estimate",
-        ]
-        return json.loads(cli(*arguments, "--store", quickstart.root, cwd=tmp_path).stdout)
-
-    assert plan("new")["stages_done"] == 40
-    centers = tmp_path / "mnnstudy" / "models" / "centers.py"
-    centers.write_text(centers.read_text().replace("CENTER_STEP = 0.5", "CENTER_STEP = 0.25"))
-    assert plan("new")["stages_done"] == 0
-    assert plan("quickstart")["runs_done"] == 20
-
-
 def test_the_best_settings_are_a_study_file_for_the_same_trial(copy, tmp_path):
     file = write_study(tmp_path, mnnstudy.best("quickstart", store=copy.root))
     report = mnnstudy.run(file, ON_CPU, store=copy.root)

@@ -5,7 +5,7 @@ import pytest
 
 import mnnstudy
 from mnnstudy.errors import UserError
-from mnnstudy.spec.bundled import STUDIES
+from mnnstudy.spec.registry import STUDIES
 from mnnstudy.spec.schema import study_schema
 from mnnstudy.spec.study import load_study
 from tests.support import cli

@@ -5,8 +5,8 @@ import mnnstudy
 from mnnstudy.driver.remote import Submission, received
 from mnnstudy.errors import UserError
 from mnnstudy.planning.definition import define
+from mnnstudy.spec.code import package_version
 from mnnstudy.spec.study import load_study
-from mnnstudy.store.source import package_version
 from mnnstudy.store.stage import Numerics
 from tests.support import TINY_BASE, free_port, write_study
 

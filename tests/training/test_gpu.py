@@ -17,7 +17,7 @@ from mnnstudy.data.cache import DataCache
 from mnnstudy.runtime.execute import execute
 from mnnstudy.runtime.gpus import find_gpus
 from mnnstudy.runtime.self_check import self_check
-from mnnstudy.spec.methods import METHODS
+from mnnstudy.spec.registry import METHODS
 from mnnstudy.store.publishing import PREDICTIONS
 from mnnstudy.training.cuda import CudaEngine, EagerCudaEngine
 from mnnstudy.training.loop import train

@@ -1,0 +1,35 @@
+"""SEF (Luo et al., 2020): a flat network whose last channels are pushed into distinct groups."""
+
+from dataclasses import dataclass
+
+from mnnstudy.spec.kinds import Number
+from mnnstudy.spec.method import Method, Setting, Steps
+from mnnstudy.spec.stages import Read, StageSpec, fit_of
+
+
+@dataclass(frozen=True)
+class SefSpec(StageSpec):
+    kind, task = "sef", ".training:SefTask"
+    parts: int
+    group_weight: float
+    entropy_weight: float
+    mimic_weight: float
+
+
+def stages(read: Read) -> Steps:
+    weights = map(read, ("group_weight", "entropy_weight", "mimic_weight"))
+    return [SefSpec(read("backbone"), fit_of(read, "root"), read("parts"), *weights)]
+
+
+METHOD = Method(
+    stages,
+    settings={
+        "parts": Setting(  # as the paper has them
+            Number(int, ge=2, le=32),
+            lambda data, _: 2 + sum(len(data.classes) > count for count in (10, 101, 200)),
+        ),
+        "group_weight": Setting(Number(float, ge=0), 0.01),
+        "entropy_weight": Setting(Number(float, ge=0), 0.05),
+        "mimic_weight": Setting(Number(float, ge=0), 0.01),
+    },
+)
