@@ -17,9 +17,9 @@ from ruamel.yaml import YAML
 from typer.testing import CliRunner
 
 import mnnstudy
-from mnnstudy import methods
 from mnnstudy.cli.app import app
 from mnnstudy.plots.layout import read_layout
+from mnnstudy.spec import stages
 from mnnstudy.spec.datasets import NAMED_DATASETS
 from mnnstudy.spec.groups import read_groups
 from mnnstudy.spec.registry import STUDIES
@@ -98,7 +98,7 @@ def follow(tmp_path, monkeypatch):
     write_images(tmp_path / "birds" / "test", "abcdefghij", 1)
     write_images(tmp_path, ["new-photos"], 2)
     Image.new("RGB", (40, 30), "brown").save("wren.jpg")
-    monkeypatch.setattr(methods, "Fit", lambda epochs, **rest: Fit(min(epochs, 1), **rest))
+    monkeypatch.setattr(stages, "Fit", lambda epochs, **rest: Fit(min(epochs, 1), **rest))
 
     def follow(file):
         names = {"images": np.zeros((2, 8, 8, 3), np.uint8)}
@@ -124,7 +124,7 @@ def test_the_tutorial(follow):
 
 def test_the_readme_and_then_the_other_pages_on_its_study(follow):
     for file in PAGES:
-        if file != TUTORIAL:
+        if file.stem not in ("tutorial", "extending"):  # each has a test of its own
             follow(file)
     assert Path("explanation.html").exists()
     assert Path("model/MLmodel").exists()
