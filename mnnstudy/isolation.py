@@ -19,6 +19,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import wraps
 from importlib import import_module
+from pathlib import Path
 from typing import IO, Any, ParamSpec, TypeVar
 
 from mnnstudy.errors import ChildDiedError
@@ -35,6 +36,8 @@ _BOOTSTRAP = """\
 import signal, sys
 signal.signal(signal.SIGINT, signal.SIG_IGN)
 sys.path[:] = sys.argv[2:]
+import mnnstudy
+del sys.path[0]
 from mnnstudy.isolation import serve
 serve(int(sys.argv[1]))"""
 
@@ -69,7 +72,9 @@ def in_child(function: Callable[P, T]) -> Callable[P, T]:
         observer = kwargs.get("observer")
         sent = kwargs | ({"observer": _RemoteObserver()} if observer is not None else {})
         reading, writing = os.pipe()
-        command = [sys.executable, "-P", "-c", _BOOTSTRAP, str(writing), *map(str, sys.path)]
+        # This very mnnstudy, though loading an exported model has put its copy first on the path.
+        paths = map(str, [Path(__file__).parents[1], *sys.path])
+        command = [sys.executable, "-P", "-c", _BOOTSTRAP, str(writing), *paths]
         # The child never gets to remove its temporary files.
         with os.fdopen(reading, "rb") as messages, tempfile.TemporaryDirectory() as scratch:
             request = pickle.dumps((function.__module__, function.__name__, args, sent, scratch))

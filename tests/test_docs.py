@@ -18,7 +18,7 @@ from typer.testing import CliRunner
 
 import mnnstudy
 from mnnstudy.cli.app import app
-from mnnstudy.plots.layout import read_layout
+from mnnstudy.plots.dashboard import read_layout
 from mnnstudy.spec import stages
 from mnnstudy.spec.datasets import NAMED_DATASETS
 from mnnstudy.spec.groups import read_groups

@@ -113,7 +113,7 @@ def test_any_change_to_what_a_run_reads_changes_its_last_key(method, chosen, dat
     is_same_training = (changed.steps, changed.data) == (trial.steps, trial.data)
     assert (keys(changed)[-1] == keys(trial)[-1]) == is_same_training
     assert not set(keys(trial)) & set(keys(trial, seed=1))
-    other_data = replace(trial, data=replace(trial.data, fingerprint="other"))
+    other_data = replace(trial, data=replace(trial.data, training="other"))
     assert not set(keys(trial)) & set(keys(other_data))
 
 

@@ -73,7 +73,7 @@ class Grouping(BaseModel):
         maps = np.zeros((len(self.frames), len(self.classes) * len(self.superclasses)), np.uint8)
         for place, frame in enumerate(self.frames):
             cells, kinds = np.divmod(np.array(frame.changes, dtype=np.int64), KINDS)
-            maps[place] = maps[place - 1]  # the last row is still blank
+            maps[place] = maps[place - 1]  # the last row is still all zeros
             maps[place, cells] = kinds
         return maps
 

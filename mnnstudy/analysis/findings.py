@@ -1,17 +1,17 @@
 """What a study shows, in a few sentences computed from its runs."""
 
 from collections import Counter
-from collections.abc import Sequence
+from functools import partial
 
 from mnnstudy.analysis.display import number
-from mnnstudy.analysis.effects import effects
-from mnnstudy.analysis.grid import spreads
+from mnnstudy.analysis.effects import effects, spreads
 from mnnstudy.analysis.hierarchy import collapse
 from mnnstudy.analysis.ranking import best_trials, unbeaten
 from mnnstudy.analysis.view import StudyView, trial_label
+from mnnstudy.errors import listed
 from mnnstudy.spec.metrics import METRICS
 
-_LISTED = 6
+_listed = partial(listed, most=6)
 _REASONS = 2
 
 
@@ -103,8 +103,3 @@ def _caveats(view: StudyView) -> list[str]:
     for reason, count in reasons.most_common(_REASONS):
         sentences.append(f"{count} failed with: {reason}")
     return sentences
-
-
-def _listed(items: Sequence[str]) -> str:
-    more = f" and {len(items) - _LISTED} more" if len(items) > _LISTED else ""
-    return ", ".join(items[:_LISTED]) + more

@@ -11,7 +11,7 @@ from statistics import median
 import numpy as np
 from numpy.typing import NDArray
 
-from mnnstudy.analysis.grid import are_numbers, in_order
+from mnnstudy.analysis.effects import are_numbers, in_order
 from mnnstudy.analysis.view import StudyView, TrialSummary, trials_by_id
 from mnnstudy.spec.method import Settings, Value
 from mnnstudy.spec.metrics import METRICS

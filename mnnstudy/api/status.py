@@ -33,11 +33,7 @@ def status(*studies: StudyRef, store: str | Path | None = None) -> list[Status]:
             found.append(Status(name, opened.study(name).is_locked(), {}, [], str(error)))
             continue
         remarks = [
-            (
-                view.name_of(run),
-                str(run.state),
-                run.reason or _position(opened, run),
-            )
+            (view.name_of(run), str(run.state), run.reason or _position(opened, run))
             for run in view.ordered
             if run.state not in ("finished", "pending")
         ]

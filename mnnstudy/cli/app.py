@@ -17,8 +17,7 @@ import typer
 
 import mnnstudy
 from mnnstudy.cli import cluster, models, upkeep
-from mnnstudy.cli.failures import reported
-from mnnstudy.cli.following import follow_study, stoppable
+from mnnstudy.cli.endings import follow_study, reported, stoppable
 from mnnstudy.cli.options import (
     Format,
     Json,
@@ -84,9 +83,7 @@ def init(
     store: StorePath = None,
 ) -> None:
     """Write a study file to edit. It fits one to your data, or copies a bundled one."""
-    from mnnstudy.api.init import init
-
-    typer.echo(file := init(source, output, store))
+    typer.echo(file := mnnstudy.init(source, output, store))
     typer.echo(f"Edit it, then try: mnnstudy plan {printable(shlex.quote(str(file)))}", err=True)
 
 
@@ -132,10 +129,9 @@ def plan(
     rerun: Rerun = False,
 ) -> None:
     """Check a study, and show its runs, stages, time and disk. Trains nothing."""
-    from mnnstudy.api.plan import plan
     from mnnstudy.cli.summaries import plan_lines
 
-    found = plan(study, *overrides or (), store=store, estimate=estimate, rerun=rerun)
+    found = mnnstudy.plan(study, *overrides or (), store=store, estimate=estimate, rerun=rerun)
     typer.echo(json.dumps(dataclasses.asdict(found), indent=1) if as_json else plan_lines(found))
 
 
@@ -146,7 +142,6 @@ def status(
     address: Annotated[str | None, typer.Option(help="Also show this cluster's jobs.")] = None,
 ) -> None:
     """Show where studies stand, and why any run did not finish."""
-    from mnnstudy.api.status import status
     from mnnstudy.cli.summaries import status_lines
 
     jobs = {}
@@ -154,7 +149,7 @@ def status(
         from mnnstudy.api.jobs import job_states
 
         jobs = job_states(address)
-    typer.echo(status_lines(status(*studies or (), store=store), bool(studies), jobs))
+    typer.echo(status_lines(mnnstudy.status(*studies or (), store=store), bool(studies), jobs))
 
 
 @app.command()
@@ -184,9 +179,7 @@ def best(
     store: StorePath = None,
 ) -> None:
     """Print the best trial's settings as a study file."""
-    from mnnstudy.api.best import best
-
-    typer.echo(best(study, *overrides or (), store=store), nl=False)
+    typer.echo(mnnstudy.best(study, *overrides or (), store=store), nl=False)
 
 
 @app.command()
@@ -256,12 +249,11 @@ def train(
     as_json: Json = False,
 ) -> None:
     """Train one run in this process, without Ray, Optuna or MLflow."""
-    from mnnstudy.api.train import train
     from mnnstudy.cli.progress import EpochLines
     from mnnstudy.cli.summaries import metric_lines
 
     outlive_terminal()
-    ending = train(*settings or (), store=store, threads=threads, observer=EpochLines())
+    ending = mnnstudy.train(*settings or (), store=store, threads=threads, observer=EpochLines())
     typer.echo(json.dumps(ending, indent=1) if as_json else metric_lines(ending))
     raise typer.Exit(0 if ending["state"] == "finished" else 1)
 
@@ -269,10 +261,9 @@ def train(
 @app.command()
 def doctor() -> None:
     """Check this machine and its GPUs. Paste what it prints into a bug report."""
-    from mnnstudy.api.doctor import doctor
     from mnnstudy.cli.summaries import diagnosis_lines
 
-    typer.echo(diagnosis_lines(found := doctor()))
+    typer.echo(diagnosis_lines(found := mnnstudy.doctor()))
     raise typer.Exit(1 if found.problems else 0)
 
 

@@ -4,7 +4,8 @@ from typing import Annotated
 
 import typer
 
-from mnnstudy.cli.following import follow_study
+import mnnstudy
+from mnnstudy.cli.endings import follow_study
 from mnnstudy.cli.options import JobsAddress, MixCode, Overrides, Rerun, StorePath, Study
 from mnnstudy.errors import UserError
 from mnnstudy.text import printable
@@ -26,10 +27,9 @@ def submit(
     mix_code: MixCode = False,
 ) -> None:
     """Send a study to a cluster as a Ray job. Submitting again resumes or extends it."""
-    from mnnstudy.api.jobs import submit
     from mnnstudy.cli.progress import EpochLines
 
-    done = submit(
+    done = mnnstudy.submit(
         study,
         *overrides or (),
         address=address,
@@ -61,9 +61,7 @@ def logs(
 @app.command()
 def stop(study: Submitted, overrides: Overrides = None, address: JobsAddress = None) -> None:
     """Stop a submitted study. It keeps what it has trained."""
-    from mnnstudy.api.jobs import stop
-
-    was_running = stop(study, *overrides or (), address=address)
+    was_running = mnnstudy.stop(study, *overrides or (), address=address)
     typer.echo("Stopped. Submit it again to go on from here." if was_running else "It had ended.")
 
 

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+import mnnstudy
 from mnnstudy.cli.options import Format, StorePath
 
 app = typer.Typer()
@@ -34,10 +35,9 @@ def predict(
     store: StorePath = None,
 ) -> None:
     """Classify images with a trained run."""
-    from mnnstudy.api.predict import predict
     from mnnstudy.cli.printing import print_predictions
 
-    print_predictions(predict(study, *images or (), run=run, top=top, store=store), form)
+    print_predictions(mnnstudy.predict(study, *images or (), run=run, top=top, store=store), form)
 
 
 @app.command()
@@ -55,10 +55,9 @@ def explain(
     store: StorePath = None,
 ) -> None:
     """Show how runs route images. Also where each branch looks, and the loss landscape."""
-    from mnnstudy.api.explain import explain
     from mnnstudy.cli.progress import EpochLines
 
-    found = explain(
+    found = mnnstudy.explain(
         study,
         *images or (),
         runs=runs or (),
@@ -79,6 +78,4 @@ def export(
     store: StorePath = None,
 ) -> None:
     """Save a trained run as an MLflow model."""
-    from mnnstudy.api.export import export
-
-    typer.echo(export(study, output, run=run, store=store))
+    typer.echo(mnnstudy.export(study, output, run=run, store=store))

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 _WRAPPED_WIDTH = 16  # to which a column of text may be wrapped before a metric is left out
 _MAX_WRAPPED_ROWS = 300
 _LEGEND = "Means over finished seeds; ± is half the width of the 95% interval."
+_FOOTNOTES = {"table": "{}", "markdown": "\n{}", "latex": r"\par{{\footnotesize {}}}"}
 
 
 def print_results(views: Sequence[StudyView], kind: str, metric: str | None, form: str) -> None:
@@ -38,11 +39,7 @@ def print_results(views: Sequence[StudyView], kind: str, metric: str | None, for
         return
     _print_text(text, form, [name for name in CONTEXT if name not in asked and kind != "cost"])
     if note := footnote(views):
-        print(
-            {"table": "{}", "markdown": "\n{}", "latex": r"\par{{\footnotesize {}}}"}[form].format(
-                note
-            )
-        )
+        print(_FOOTNOTES[form].format(note))
     if form == "table" and kind != "runs":
         print(_LEGEND if text.map(lambda cell: "±" in cell).any(axis=None) else "")
         if len(views) == 1:

@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+import mnnstudy
 from mnnstudy.cli.options import Overrides, Stored, StorePath, Studies
 from mnnstudy.isolation import NOTES
 from mnnstudy.text import printable
@@ -18,15 +19,14 @@ Yes = Annotated[bool, typer.Option("--yes", "-y", help="Delete without asking.")
 @app.command()
 def gc(studies: Studies = None, store: StorePath = None, yes: Yes = False) -> None:
     """Free the weights of all but the best trials. Results stay."""
-    from mnnstudy.api.gc import gc
     from mnnstudy.cli.summaries import garbage_lines
 
-    found = gc(*studies or (), store=store)
+    found = mnnstudy.gc(*studies or (), store=store)
     typer.echo(garbage_lines(found))
     if found and _is_confirmed(yes):
         NOTES.disabled = True  # they have been shown
         # A study may have begun to need some of it while the question stood.
-        for garbage in set(found) & set(gc(*studies or (), store=store)):
+        for garbage in set(found) & set(mnnstudy.gc(*studies or (), store=store)):
             garbage.delete()
         typer.echo("Deleted.", err=True)
 
@@ -36,12 +36,11 @@ def rm(
     study: Stored, overrides: Overrides = None, store: StorePath = None, yes: Yes = False
 ) -> None:
     """Remove a study from the store, Optuna and MLflow. Stages that others use stay."""
-    from mnnstudy.api.rm import rm
     from mnnstudy.cli.summaries import removal_lines
 
-    typer.echo(removal_lines(rm(study, *overrides or (), store=store)))
+    typer.echo(removal_lines(mnnstudy.rm(study, *overrides or (), store=store)))
     if _is_confirmed(yes):
-        rm(study, *overrides or (), store=store, delete=True)
+        mnnstudy.rm(study, *overrides or (), store=store, delete=True)
         typer.echo("Deleted.", err=True)
 
 
@@ -50,9 +49,7 @@ def rename(
     study: Stored, name: Annotated[str, typer.Argument(metavar="NAME")], store: StorePath = None
 ) -> None:
     """Rename a study in the store, Optuna and MLflow."""
-    from mnnstudy.api.rename import rename
-
-    rename(study, name, store=store)
+    mnnstudy.rename(study, name, store=store)
     override = shlex.quote(f"name={name}")
     typer.echo(printable(f"Renamed. Give its file that name too, or run it with {override}"))
 

@@ -68,9 +68,8 @@ class Jobs:
         with self._errors():
             lines = self._client.get_job_logs(job).splitlines(keepends=True)
             if not lines:  # it could not start
-                return without_secrets(self._client.get_job_info(job).message or "") * (
-                    self.state(job) == "failed"
-                )
+                message = self._client.get_job_info(job).message or ""
+                return without_secrets(message) if self.state(job) == "failed" else ""
         start = next(
             (n + 1 for n, line in enumerate(lines) if "Running entrypoint" in line), len(lines)
         )

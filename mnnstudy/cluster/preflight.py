@@ -69,7 +69,5 @@ def _report(answer: Any, name: str) -> tuple[list[str], Gpus]:
         return [f"{name}: it did not answer in {_PATIENCE} s. Start its Ray again."], Gpus()
     except ray.exceptions.RayError as error:
         cause = without_secrets(str(error).strip().splitlines()[-1])
-        return [
-            f"{name}: it cannot run mnnstudy ({cause}). Install the same mnnstudy there."
-        ], Gpus()
+        return [f"{name}: it cannot run mnnstudy ({cause}). Install the same one there."], Gpus()
     return found

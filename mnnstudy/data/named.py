@@ -10,9 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mnnstudy.data.archives import ARCHIVES
 from mnnstudy.data.dataset import Dataset, Split
-from mnnstudy.data.downloads import unpacked
+from mnnstudy.data.downloads import ARCHIVES, unpacked
 from mnnstudy.data.images import decode_files, find_images
 from mnnstudy.spec.datasets import NAMED_DATASETS
 

@@ -9,8 +9,7 @@ from pathlib import Path
 from mnnstudy.driver.recorder import catch_up
 from mnnstudy.errors import UnreachableError, UserError
 from mnnstudy.planning.locate import Catalogue, StudyRef, page_path, require_own
-from mnnstudy.plots.dashboard import dashboard_page
-from mnnstudy.plots.layout import read_layout
+from mnnstudy.plots.dashboard import dashboard_page, read_layout
 from mnnstudy.plots.page import Page, render, save
 from mnnstudy.plots.panel import Source
 from mnnstudy.process import rare_collections

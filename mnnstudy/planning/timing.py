@@ -41,12 +41,10 @@ class Timing:
             training = work.amount / (_FOREST_WORK_PER_SECOND * self._allocation.threads)
         else:
             if (family := _family(spec, data)) not in self._rates:
-                self._rates[family] = self._earlier_rate(spec, data) or self._probed_rate(
-                    spec, data
-                )
-            training = (
-                self._rates[family] * epoch_work(spec, data) * (spec.fit.epochs + _SCORING_EPOCHS)
-            )
+                rate = self._earlier_rate(spec, data) or self._probed_rate(spec, data)
+                self._rates[family] = rate
+            epochs = spec.fit.epochs + _SCORING_EPOCHS
+            training = self._rates[family] * epoch_work(spec, data) * epochs
         return training + _STAGE_SECONDS + work.bytes / _DISK_BYTES_PER_SECOND
 
     def wall_seconds(self, works: Sequence[Work]) -> float:

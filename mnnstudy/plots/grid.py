@@ -4,7 +4,7 @@ from functools import partial
 from itertools import combinations, islice
 
 from mnnstudy.analysis.display import number
-from mnnstudy.analysis.grid import cells, grid_values, mean_of
+from mnnstudy.analysis.effects import cells, grid_values, mean_of
 from mnnstudy.plots.panel import Figure, Panel, Source, by_metric
 from mnnstudy.plots.sensitivity import curve_figures
 from mnnstudy.plots.style import colours, symbol, titled, value_label

@@ -121,9 +121,8 @@ def _brief(names: list[str]) -> str:
 
 
 def _listed(names: list[str]) -> str:
-    shown = [plain(name, 30) for name in names[:_HOVERED_NAMES]] + ["…"] * (
-        len(names) > _HOVERED_NAMES
-    )
+    shown = [plain(name, 30) for name in names[:_HOVERED_NAMES]]
+    shown += ["…"] * (len(names) > _HOVERED_NAMES)
     starts = range(0, len(shown), _NAMES_IN_A_LINE)
     return "<br>".join(", ".join(shown[start : start + _NAMES_IN_A_LINE]) for start in starts)
 

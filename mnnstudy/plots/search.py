@@ -129,9 +129,8 @@ def _slices(source: Source, found: list[SearchTrial], metric: str) -> list[Figur
         "color": [each.number for each in whole],
         "colorscale": [[0, PALE_BLUE], [1, "#003b5c"]],
     }
-    trace = {"y": scores(whole, metric), "marker": shade | {"size": 8}} | marks(
-        source, whole, metric
-    )
+    trace = {"y": scores(whole, metric), "marker": shade | {"size": 8}}
+    trace |= marks(source, whole, metric)
     return [
         Figure(
             f"slice-{name}-{metric}",

@@ -98,15 +98,11 @@ def _score(
     A shared stage cannot know whether it is some run's last, so each scores the test split here,
     once. A run reports only its last stage's score.
     """
-    answers = {"val": task.finish()}
-    if "test" in context.splits:
-        answers["test"] = predict(task.engine, task.network, context.splits["test"])
-    labels = task.validation.labels
+    answers, labels = {"val": task.finish()}, task.validation.labels
     metrics = answers["val"].validation_scores(labels) | answers["val"].routing_scores(labels)
-    if "test" in answers:
-        metrics["test_accuracy"] = accuracy(
-            answers["test"].logits_BN, context.splits["test"].labels
-        )
+    if (test := context.splits.get("test")) is not None:
+        answers["test"] = predict(task.engine, task.network, test)
+        metrics["test_accuracy"] = accuracy(answers["test"].logits_BN, test.labels)
     load_K = answers["val"].active_BK.double().mean(dim=0).tolist()
     metrics |= task.final_metrics() | cost_metrics(
         *task.network.costs(load_K, backbone_cost(context.data, backbone))

@@ -39,13 +39,6 @@ def noise_context(spec: StageSpec, data: DataInfo, engine: Engine) -> Context:
     channels = data.shape[2]
     noise = Prepared(data.classes, splits, [128.0] * channels, [64.0] * channels)
     batches = {name: engine.batches(noise, name) for name in splits}
-    context = Context(
-        engine,
-        0,
-        data,
-        batches,
-        (),
-        (RootSpec(spec.backbone, spec.fit, 0.0),),
-        engine.device.type == "cuda",
-    )
+    parent = RootSpec(spec.backbone, spec.fit, 0.0)
+    context = Context(engine, 0, data, batches, (), (parent,), engine.device.type == "cuda")
     return replace(context, parents=(context.new_flat(spec.backbone).state_dict(),))

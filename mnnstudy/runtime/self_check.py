@@ -82,9 +82,8 @@ def _compare_engines(precision: str) -> Verdict:
 def _updates(engine: Engine) -> dict[str, Tensor]:
     """What a few joint steps on noise add to each part of the network."""
     data = replace(NAMED_DATASETS["cifar10"], shape=(16, 16, 3), train_size=_STEPS * _BATCH)
-    spec = resolve(_SETTINGS | {"dataset": "cifar10", "batch_size": _BATCH}, lambda _: data).stages[
-        -1
-    ]
+    settings: Settings = _SETTINGS | {"dataset": "cifar10", "batch_size": _BATCH}
+    spec = resolve(settings, lambda _: data).stages[-1]
     task = new_task(spec, noise_context(spec, data, engine))
 
     def parts() -> dict[str, Tensor]:

@@ -9,8 +9,7 @@ from optuna.distributions import CategoricalDistribution
 from optuna.storages import BaseStorage, get_storage
 from optuna.trial import FrozenTrial, TrialState
 
-from mnnstudy.search.history import RestatedHistory
-from mnnstudy.search.sampling import distributions, sampler_for
+from mnnstudy.search.sampling import RestatedHistory, distributions, sampler_for
 from mnnstudy.search.studies import open_study
 from mnnstudy.spec.method import Settings
 from mnnstudy.spec.metrics import METRICS

@@ -18,7 +18,7 @@ from mnnstudy.spec.stages import NO_BACKBONE, StageSpec
 _SHARED_LOOP = ("mnnstudy.runtime.execute", "mnnstudy.training.cuda")
 _TRAINING_CODE = (
     *(f"mnnstudy.{package}." for package in ("methods", "backbones", "training", "models")),
-    *("mnnstudy.data.batches", "mnnstudy.data.augment", "mnnstudy.spec.stages", *_SHARED_LOOP),
+    *("mnnstudy.data.batches", "mnnstudy.spec.stages", *_SHARED_LOOP),
 )
 # What these decide is in a stage's spec already, or is only an estimate.
 _UNHASHED = {"METHOD", "complete", "check", "size", "tree_size", "probe", "expected_active"}

@@ -25,8 +25,10 @@ from mnnstudy.store.publishing import (
     WEIGHTS,
     Published,
     publishing,
+    read_header,
+    read_record,
+    read_records,
 )
-from mnnstudy.store.reading import read_header, read_record, read_records
 from mnnstudy.store.records import CheckpointRecord, HierarchyRecord, StageRecord
 from mnnstudy.store.study_folder import STUDY_MANIFEST, StudyFolder
 

@@ -9,7 +9,7 @@ from mnnstudy.errors import DamagedError, UserError
 from mnnstudy.spec.digest import digest
 from mnnstudy.store.folder import FolderPath
 from mnnstudy.store.location import Confirm, Location, LockedError
-from mnnstudy.store.reading import read_record, read_records
+from mnnstudy.store.publishing import read_record, read_records
 from mnnstudy.store.records import RunRecord, StudyRecord
 
 STUDY_MANIFEST = "manifest.json"

@@ -17,11 +17,10 @@ from mnnstudy.store.records import RunRecord, StudyRecord
 from mnnstudy.store.store import Store
 from mnnstudy.text import printable
 from mnnstudy.tracking import names
-from mnnstudy.tracking.artifacts import run_files
 from mnnstudy.tracking.client import connect
+from mnnstudy.tracking.contents import Progress, run_files
 from mnnstudy.tracking.experiments import has_lost, logged_runs, open_experiment
 from mnnstudy.tracking.mirror import Entry
-from mnnstudy.tracking.progress import Progress
 from mnnstudy.tracking.summary import Summary, log_files
 
 _STATUS = {

@@ -48,6 +48,11 @@ class Task(ABC):
     def begin_pass(self, place: int) -> None:  # noqa: B027
         """Make `step` and `optimizer` those of this pass."""
 
+    def descend(self, loss: Tensor) -> None:
+        """One step of the optimiser."""
+        self.engine.backward(loss)
+        self.optimizer.step()
+
     @abstractmethod
     def begin_epoch(self, epoch: int) -> Hashable:
         """Get ready, and return every Python value that `step` reads and that may have changed.

@@ -83,8 +83,7 @@ class SubproblemsTask(StageTask):
         loss = cross_entropy(
             logits_BN.log_softmax(dim=1), targets_B, self._outputs_N, self.fit.label_smoothing
         )
-        self.engine.backward(loss)
-        self.optimizer.step()
+        self.descend(loss)
         return loss, batch_accuracy(logits_BN, targets_B)
 
     def _images(self, subproblem: Subproblem, random: torch.Generator) -> Tensor:

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
+from mnnstudy.analysis.effects import spreads
 from mnnstudy.analysis.findings import findings
-from mnnstudy.analysis.grid import spreads
 from mnnstudy.analysis.search import Scale, best_so_far, importance, proposals, scored, surface
 from tests.studies import full_study, source
 from tests.support import record, role

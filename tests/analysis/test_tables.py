@@ -10,7 +10,7 @@ from mnnstudy.analysis.effects import curves
 from mnnstudy.analysis.findings import findings
 from mnnstudy.analysis.ranking import best_trials, leaders
 from mnnstudy.analysis.tables import STUDY_TABLES, ablation_table, methods_table, trials_table
-from mnnstudy.analysis.view import StudyView
+from mnnstudy.analysis.view import StudyView, footnote
 from mnnstudy.spec.study import FRESH_SEEDS
 from tests.support import record, role
 
@@ -86,10 +86,25 @@ def test_the_findings_tell_effects_from_noise():
     ]
 
 
-def test_the_findings_own_up_to_one_seed_and_to_mixed_code():
-    found = " ".join(findings(view_of(seeds("base", 0.7) + seeds("other", 0.8, code="b"))))
+def test_the_findings_own_up_to_one_seed():
+    found = " ".join(findings(view_of(seeds("base", 0.7) + seeds("other", 0.8))))
     assert "One seed gives no interval" in found
-    assert "2 versions of the training code" in found
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "is_mixed"),
+    [
+        ({"loop": "1", "flat": "1"}, {"loop": "1", "smnn": "1"}, False),
+        ({"loop": "1", "flat": "1"}, {"loop": "2", "smnn": "1"}, True),
+        ({}, {"loop": "1"}, True),  # format 1 does not say which modules ran
+    ],
+)
+def test_a_footnote_needs_two_versions_of_one_module(one, other, is_mixed):
+    views = [
+        view_of([run.model_copy(update={"modules": each}) for run in seeds("base", 0.7, code=code)])
+        for code, each in (("a", one), ("b", other))
+    ]
+    assert (footnote(views[:1]), bool(footnote(views))) == (None, is_mixed)
 
 
 def test_a_sensitivity_curve_is_in_order_with_its_base_marked():

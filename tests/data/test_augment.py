@@ -1,7 +1,7 @@
 import torch
 from torch import tensor
 
-from mnnstudy.data.augment import Augmentation
+from mnnstudy.data.batches import Augmentation
 
 IMAGE = torch.arange(1.0, 65).view(1, 8, 8, 1)
 

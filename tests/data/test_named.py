@@ -20,8 +20,8 @@ import pytest
 from PIL import Image
 from torchvision import datasets
 
-from mnnstudy.data.archives import ARCHIVES
 from mnnstudy.data.cache import DataCache
+from mnnstudy.data.downloads import ARCHIVES
 from mnnstudy.errors import UserError
 from mnnstudy.spec.datasets import NAMED_DATASETS
 

@@ -210,10 +210,10 @@ def test_sefs_group_loss_draws_its_groups_together(store):
 
 def test_vt_cnn_moves_its_weight_from_the_coarse_head_to_the_fine(store):
     task = new_task(store, "method=vt-cnn root.epochs=4")
-    before = deepcopy(task.coarse.weight)
+    before = deepcopy(task.auxiliary[0].weight)
     weights = [task.coarse_weight.item() for _ in train(task, seed=0)]
     assert weights == pytest.approx([0.9, 0.45, 0, 0])
-    assert not torch.equal(task.coarse.weight, before)
+    assert not torch.equal(task.auxiliary[0].weight, before)
     assert 1 < len(task.hierarchy().superclasses) < 10
 
 

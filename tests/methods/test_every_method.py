@@ -1,7 +1,6 @@
 """What holds for all methods: they learn digits, resume, predict, and share one study."""
 
 import shutil
-from dataclasses import replace
 from itertools import islice
 
 import numpy as np
@@ -14,9 +13,10 @@ import mnnstudy
 from mnnstudy.api.models import find_model
 from mnnstudy.cluster.queue import Failure
 from mnnstudy.data.cache import DataCache
+from mnnstudy.models.layers import Head, pooled_blocks
 from mnnstudy.runtime import loading
 from mnnstudy.runtime.execute import context_of, execute
-from mnnstudy.spec.registry import BACKBONES, METHODS
+from mnnstudy.spec.registry import METHODS
 from mnnstudy.store.publishing import PREDICTIONS
 from mnnstudy.store.stage import Numerics, stages_of
 from mnnstudy.store.store import Store
@@ -119,7 +119,7 @@ def test_they_share_a_root_a_table_and_a_dashboard(study, page):
 )
 def test_it_resumes_bit_for_bit(store, monkeypatch, settings):
     if "alexnet" in settings:  # its dropout, without its arithmetic
-        monkeypatch.setitem(BACKBONES, "alexnet", replace(BACKBONES["cnn3"], hidden=(32,)))
+        monkeypatch.setattr("mnnstudy.backbones.alexnet.build", with_dropout)
     lengths = "root.epochs=2 branches.epochs=2 joint.epochs=2 grow.epochs=2 batch_size=256"
     stage = last_stage(store, f"{lengths} {settings}", trains=True)
 
@@ -204,3 +204,8 @@ def test_confusions_are_found_on_training_images_that_were_never_learnt(store, m
     [order] = loading.new_task(stage.spec, context).passes(torch.Generator())
     assert not context.is_held_out[order].any()
     assert set(context.held_out().labels.bincount().tolist()) == {11, 12}  # of about 115
+
+
+def with_dropout(shape, classes):
+    body = pooled_blocks(shape, 8, [16])
+    return pooled_blocks(shape, shape[2], [8]), Head(body, 16, 32, classes=classes)

@@ -11,8 +11,7 @@ import pytest
 from playwright.sync_api import expect
 
 import mnnstudy
-from mnnstudy.plots.dashboard import dashboard_page
-from mnnstudy.plots.layout import PANELS, read_layout
+from mnnstudy.plots.dashboard import PANELS, dashboard_page, read_layout
 from mnnstudy.plots.page import render
 from tests.studies import HOSTILE, details, full_study, hierarchy_record, source
 from tests.support import record, role

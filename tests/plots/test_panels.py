@@ -7,9 +7,8 @@ import plotly.graph_objects as go
 import pytest
 
 from mnnstudy.errors import UserError
-from mnnstudy.plots.dashboard import dashboard_page
+from mnnstudy.plots.dashboard import JOINT_PANELS, PANELS, dashboard_page, read_layout
 from mnnstudy.plots.explorer import thinned
-from mnnstudy.plots.layout import JOINT_PANELS, PANELS, read_layout
 from mnnstudy.plots.page import render
 from mnnstudy.spec.groups import Group
 from mnnstudy.spec.registry import LAYOUTS

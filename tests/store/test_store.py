@@ -1,5 +1,6 @@
 import json
 import re
+import sys
 import tarfile
 from pathlib import Path
 
@@ -68,10 +69,13 @@ def test_a_store_of_format_1_opens_whole_in_another_place(tmp_path):
     assert "<h2>Load</h2>" in report.dashboard.read_text(encoding="utf-8")
 
 
-def test_a_format_1_store_with_a_search_routed_methods_and_a_folder_opens_whole(tmp_path):
+def test_a_format_1_store_with_a_search_routed_methods_and_a_folder_opens_whole(
+    tmp_path, monkeypatch
+):
     """The archive was written by the release that set format 1, as were its expected answers."""
     with tarfile.open(HERE / "format-1-folder.tar.xz") as archive:
         archive.extractall(tmp_path, filter="data")
+    monkeypatch.setattr(sys, "path", list(sys.path))  # to which a loaded model adds its code
     root, file = tmp_path / "mnnstudy-store", tmp_path / "colours.yaml"
     expected = json.loads((tmp_path / "expected.json").read_text())
     runs = mnnstudy.results("colours", table="runs", store=root)
@@ -88,7 +92,7 @@ def test_a_format_1_store_with_a_search_routed_methods_and_a_folder_opens_whole(
         folder = mnnstudy.export("colours", output=tmp_path / name[:8], run=name, store=root)
         assert load_model(str(folder)).predict(images)["class"].tolist() == classes
 
-    report = mnnstudy.run(file, store=root, in_process=True, observer=(notes := Notes()))
+    report = mnnstudy.run(file, store=root, observer=(notes := Notes()))
     assert notes == [
         "Other code trained 6 of the 6 runs of 'colours'. It was an earlier mnnstudy's."
     ]

@@ -60,7 +60,7 @@ def keys(method):
         ("methods/mnn_ch/joint.py", "class JointTask", "UNUSED = 1\nclass JointTask", 2),
         ("methods/flat/training.py", "CENTER_STEP = 0.5", "CENTER_STEP = 0.25", 0),
         ("backbones/small.py", "[64]", "[48]", 0),
-        ("data/augment.py", "import torch", "import torch, os", 0),
+        ("data/batches.py", "import torch", "import torch, os", 0),
         (*OPTIMISER, 0),
     ],
 )
@@ -172,7 +172,7 @@ def test_an_added_setting_locks_out_no_study(run, monkeypatch):
     assert run(TWO, "seeds=2").results["finished"].tolist() == [2, 2]
     assert run(TWO, "seeds=2").stages_trained == 0
     with pytest.raises(UserError, match="nesterov: unset -> true"):
-        run(TWO, "base.nesterov=true")
+        run(TWO.replace("base: {", "base: {nesterov: true, "))
 
 
 @pytest.fixture

@@ -117,6 +117,7 @@ def test_the_variable_chooses_the_pretend_gpus_engine_with_no_check(pretend, mon
         ("memory", "the graph failed: CUDA out of memory", False),
     ],
 )
+@pytest.mark.slow
 def test_a_pretend_gpu_that_fails_the_self_check_trains_eagerly_and_says_so(
     pretend, store, monkeypatch, fault, finding, is_remembered
 ):
@@ -135,6 +136,7 @@ def test_a_pretend_gpu_that_fails_the_self_check_trains_eagerly_and_says_so(
             assert self_check.self_check("fp32").passed
 
 
+@pytest.mark.slow
 def test_a_workers_fall_back_on_the_pretend_gpu_is_told_once(pretend, tmp_path):
     pretend(fault="uncapturable")
     done = cli("run", write_study(tmp_path, TINY_BASE), "--store", tmp_path)

@@ -1,11 +1,12 @@
+import json
+
 import numpy as np
 import pytest
 
 import mnnstudy
-from mnnstudy.driver.remote import Submission, received
+from mnnstudy.driver.remote import Submission, code_versions, received
 from mnnstudy.errors import UserError
 from mnnstudy.planning.definition import define
-from mnnstudy.spec.code import package_version
 from mnnstudy.spec.study import load_study
 from mnnstudy.store.stage import Numerics
 from tests.support import TINY_BASE, free_port, write_study
@@ -28,12 +29,15 @@ def test_a_submission_means_the_same_where_its_files_are_absent(store, tmp_path,
     (tmp_path / "data.npz").unlink()
 
     arguments = (str(store.root), "study", "ticket")
-    with pytest.raises(UserError, match=r"and the submitted one other\. Install the same"):
-        received(*arguments, "other")
+    versions = json.dumps(code_versions(here))
+    with pytest.raises(UserError, match=r"its mnnstudy is \w+, not other\. Install the same"):
+        received(*arguments, '{"mnnstudy": "other"}')
+    with pytest.raises(UserError, match="its my_models is absent, not 1"):
+        received(*arguments, '{"my_models": "1"}')
     with pytest.raises(UserError, match="MLFLOW_TRACKING_URI is not set there"):
-        received(*arguments, package_version())
+        received(*arguments, versions)
     monkeypatch.setenv("MLFLOW_TRACKING_URI", "set")
-    got = received(*arguments, package_version())
+    got = received(*arguments, versions)
     there = define(got.spec, store, got.known)
     assert there.designs.trials == here.designs.trials
     assert there.manifest(Numerics()).model_dump(exclude="id") == (

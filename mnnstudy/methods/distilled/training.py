@@ -23,8 +23,7 @@ class StudentTask(FlatTask):
             logits = self.network(images).float()
         hard = F.cross_entropy(logits, labels, label_smoothing=self.fit.label_smoothing)
         loss = hard.lerp(soft_loss(logits, teacher_logits, self.spec.temperature), self.spec.weight)
-        self.engine.backward(loss)
-        self.optimizer.step()
+        self.descend(loss)
         return loss, batch_accuracy(logits, labels)
 
 

@@ -29,11 +29,8 @@ class EnsembleSpec(StageSpec):
 
 
 def stages(read: Read) -> Steps:
-    backbone, fit, bootstrap = (
-        read("backbone"),
-        fit_of(read, "root"),
-        read("sampling") == "bootstrap",
-    )
+    backbone, fit = read("backbone"), fit_of(read, "root")
+    bootstrap = read("sampling") == "bootstrap"
     members: list[StageSpec] = [
         MemberSpec(backbone, fit, number + 1, bootstrap) for number in range(read("members"))
     ]

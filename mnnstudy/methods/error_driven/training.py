@@ -88,17 +88,9 @@ class SplitTask(GrowthTask):
     def finish(self) -> Predictions:
         for each in self.candidates:
             images, leaf = self._held_out(each.leaf.classes), each.leaf
-            flat, split = (
-                predict(
-                    self.engine,
-                    self._tree(TreeNode(leaf.classes, leaf.net, children=children)),
-                    images,
-                )
-                for children in ([], each.sides)
-            )
-            if len(images) and accuracy(split.logits_BN, images.labels) > accuracy(
-                flat.logits_BN, images.labels
-            ):
+            tops = (TreeNode(leaf.classes, leaf.net, children=below) for below in ([], each.sides))
+            flat, split = (predict(self.engine, self._tree(top), images).logits_BN for top in tops)
+            if len(images) and accuracy(split, images.labels) > accuracy(flat, images.labels):
                 leaf.children = each.sides  # and the flat network becomes their router
         self._set_tree(self.network.top)
         return predict(self.engine, self.network, self.validation)

@@ -78,8 +78,7 @@ class RootTask(FlatTask):
     def step(self, images: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
         root = RootPass(self.engine, self.network, images)
         loss = root.loss(labels, self.network.centers, self.fit, self.spec.center_weight)
-        self.engine.backward(loss)
-        self.optimizer.step()
+        self.descend(loss)
         move_centers(root.features, labels, self.network.centers)
         return loss, batch_accuracy(root.logits, labels)
 

@@ -67,8 +67,7 @@ class FinetuneTask(SpecialistTask):
         logits_BN = mixture(torch.stack(branches).float(), belief_KB, network.affiliation)
         loss = F.cross_entropy(logits_BN, labels, label_smoothing=self.fit.label_smoothing)
         loss = loss + self._consistency * inconsistency(belief_KB, self._shares_K)
-        self.engine.backward(loss)
-        self.optimizer.step()
+        self.descend(loss)
         return loss, batch_accuracy(logits_BN, labels)
 
 

@@ -37,8 +37,7 @@ class BranchesTask(ModularTask):
         outputs = self.engine.fan_out(self.network.branches, maps.split(self.batch_size))
         logits = torch.cat(outputs).float()
         mean_loss = F.cross_entropy(logits, labels, label_smoothing=self.fit.label_smoothing)
-        self.engine.backward(mean_loss * len(outputs))  # the sum of the branches' losses
-        self.optimizer.step()
+        self.descend(mean_loss * len(outputs))  # the sum of the branches' losses
         return mean_loss, batch_accuracy(logits, labels)
 
 

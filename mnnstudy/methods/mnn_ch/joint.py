@@ -82,8 +82,7 @@ class JointTask(ModularTask):
         loss = root.loss(labels, network.centers, spec.fit, spec.center_weight)
         loss = loss + branch_loss(logits_KBN, active_KB, labels, spec)
 
-        self.engine.backward(loss)
-        self.optimizer.step()
+        self.descend(loss)
         if self.hierarchy_learns:
             self.adam.step()
         move_centers(root.features, labels, network.centers)

@@ -60,9 +60,8 @@ class ModularTask(StageTask):
     def final_metrics(self) -> dict[str, float]:
         everyone = predict(self.engine, self.network, self.validation, all_branches=True)
         score = accuracy(everyone.logits_BN, self.validation.labels)
-        return {"all_branches_val_accuracy": score} | size_metrics(
-            self.network.hierarchy.affiliation
-        )
+        sizes = size_metrics(self.network.hierarchy.affiliation)
+        return {"all_branches_val_accuracy": score} | sizes
 
     def hierarchy(self) -> HierarchyRecord:
         hierarchy = self.network.hierarchy

@@ -84,7 +84,5 @@ def _tensors(trees: list[Any]) -> Weights:
         "successors": np.concatenate(successors),
         "labels": np.concatenate([tree.value[:, 0].argmax(axis=1) for tree in trees]),
     }
-    thresholds = torch.from_numpy(np.concatenate([tree.threshold for tree in trees]))
-    return {name: torch.from_numpy(each).int() for name, each in whole.items()} | {
-        "thresholds": thresholds
-    }
+    tensors = {name: torch.from_numpy(each).int() for name, each in whole.items()}
+    return tensors | {"thresholds": torch.from_numpy(np.concatenate([t.threshold for t in trees]))}

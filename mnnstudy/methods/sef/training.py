@@ -44,8 +44,7 @@ class SefTask(FlatTask):
             - spec.entropy_weight * entropy
             + spec.mimic_weight * mimicry
         )
-        self.engine.backward(loss)
-        self.optimizer.step()
+        self.descend(loss)
         return loss, batch_accuracy(logits_BN, labels)
 
 

@@ -42,11 +42,7 @@ def stages(read: Read) -> Steps:
     voting = replace(trained, top_n=read("top_n"), correction=read("correction"))
     if voting == trained or not fit.epochs:
         return [root_stage(read), voting]
-    return [
-        root_stage(read),
-        trained,
-        replace(voting, fit=NO_FIT),
-    ]  # so that any rules share experts
+    return [root_stage(read), trained, replace(voting, fit=NO_FIT)]  # all rules share the experts
 
 
 def check(values: dict[str, Any], classes: int) -> None:

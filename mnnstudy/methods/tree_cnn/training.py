@@ -71,10 +71,8 @@ def attach(
         del pending[label]
         ranked = beliefs[label].argsort(descending=True, stable=True).tolist()
         if likely := [alive[place] for place in ranked if beliefs[label][place] > threshold]:
-            groups[likely[0]] += [
-                label,
-                *(each for other in likely[1:] for each in groups.pop(other)),
-            ]
+            merged = [each for other in likely[1:] for each in groups.pop(other)]
+            groups[likely[0]] += [label, *merged]
         else:
             founded.append([label])
     return [sorted(classes) for classes in (*groups.values(), *founded)]

@@ -54,8 +54,7 @@ class LevelsTask(FlatTask):
             for pair in ((logits, labels), (coarse_logits, self.coarse_labels[labels]))
         )
         loss = fine.lerp(coarse, self.coarse_weight)
-        self.engine.backward(loss)
-        self.optimizer.step()
+        self.descend(loss)
         return loss, batch_accuracy(logits, labels)
 
     def final_metrics(self) -> dict[str, float]:
