@@ -8,7 +8,7 @@ from mnnstudy.driver.observer import Observer
 from mnnstudy.driver.recorder import Recorder
 from mnnstudy.planning.repeats import Repeat, mixing_error
 from mnnstudy.planning.work import Work
-from mnnstudy.spec.code import code_version, stage_modules
+from mnnstudy.spec.code import code_version, run_modules
 from mnnstudy.spec.trial import Trial
 from mnnstudy.store.outcome import missing_stages, outcome, scored
 from mnnstudy.store.records import RunRecord, State, run_id
@@ -27,14 +27,14 @@ class OpenRun:
     missing: tuple[Stage, ...] = ()
 
     def record(self) -> RunRecord:
-        modules = {k: v for spec in self.trial.stages for k, v in stage_modules(spec).items()}
+        modules = run_modules(str(self.trial.settings["method"]), self.trial.stages)
         return RunRecord(
             trial=self.trial.id,
             seed=self.stages[0].seed,
             settings=self.trial.settings,
             data=self.trial.data.fingerprint,
             code=code_version(modules),
-            modules=modules,
+            modules=dict(modules),
             stages=[stage.key for stage in self.stages],
         )
 

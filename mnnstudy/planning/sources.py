@@ -1,4 +1,4 @@
-"""The data sets and files that a study names."""
+"""The data sets and files that a study names, and its code, as they are when a command begins."""
 
 from pathlib import Path
 
@@ -6,6 +6,7 @@ from pydantic import BaseModel
 
 from mnnstudy.data.cache import DataCache
 from mnnstudy.errors import UserError
+from mnnstudy.spec.code import notice_edits
 from mnnstudy.spec.datasets import NAMED_DATASETS, DataInfo
 from mnnstudy.spec.document import read_text
 from mnnstudy.store.store import Store
@@ -20,6 +21,7 @@ class Known(BaseModel):
 
 class Sources:
     def __init__(self, store: Store, known: Known | None = None) -> None:
+        notice_edits()
         self._store = store
         self._cache = DataCache(store.data)
         self.known = known or Known()

@@ -12,7 +12,7 @@ from importlib.util import find_spec, resolve_name
 from pathlib import Path
 
 from mnnstudy.spec.digest import digest
-from mnnstudy.spec.registry import BACKBONES, PACKAGE
+from mnnstudy.spec.registry import BACKBONES, METHODS, PACKAGE
 from mnnstudy.spec.stages import NO_BACKBONE, StageSpec
 
 _SHARED_LOOP = ("mnnstudy.runtime.execute", "mnnstudy.training.cuda")
@@ -21,9 +21,13 @@ _TRAINING_CODE = (
     *("mnnstudy.data.batches", "mnnstudy.spec.stages", *_SHARED_LOOP),
 )
 # What these decide is in a stage's spec already, or is only an estimate.
-_UNHASHED = {"METHOD", "complete", "check", "size", "tree_size", "probe", "expected_active"}
+_UNHASHED = {
+    *(f"def {name}" for name in ("complete", "check", "size", "tree_size", "probe")),
+    *(f"{name}=" for name in ("settings", "defaults", "recipes", "check", "least_classes")),
+}
 
 Modules = Mapping[str, str]  # each one's hash, by its name
+_hashed: dict[str, tuple[str, list[str]]] = {}
 
 
 def task_of(spec: StageSpec) -> tuple[str, str]:
@@ -34,6 +38,12 @@ def task_of(spec: StageSpec) -> tuple[str, str]:
 def stage_modules(spec: StageSpec) -> Modules:
     own = _closure(task_of(spec)[0], type(spec).__module__, *_SHARED_LOOP)
     return own if spec.backbone == NO_BACKBONE else {**own, **backbone_modules(spec.backbone)}
+
+
+def run_modules(method: str, specs: Iterable[StageSpec]) -> Modules:
+    """Its stages', and its method's, which may only put other methods' stages together."""
+    every = [_closure(METHODS.entry(method).module), *map(stage_modules, specs)]
+    return {name: version for modules in every for name, version in modules.items()}
 
 
 def backbone_modules(backbone: str) -> Modules:
@@ -85,8 +95,18 @@ def _closure(*roots: str) -> Modules:
     return {name: found[name] for name in sorted(found) if found[name]}
 
 
-@cache
+def notice_edits() -> None:
+    """For a process that lasts, such as a notebook. A loaded module keeps its code and its hash."""
+    for module in _hashed.keys() - sys.modules.keys():
+        del _hashed[module]
+    _closure.cache_clear()
+
+
 def _read(module: str) -> tuple[str, list[str]]:
+    return _hashed.get(module) or _hashed.setdefault(module, _parse(module))
+
+
+def _parse(module: str) -> tuple[str, list[str]]:
     """Its hash, and the names that it imports. Nothing, if it is no module."""
     package, *parts = module.split(".")
     if not (root := package_path(package)):
@@ -103,8 +123,9 @@ def _read(module: str) -> tuple[str, list[str]]:
             here = module if path.is_dir() else module.rpartition(".")[0]
             source = resolve_name("." * node.level + (node.module or ""), here)
             imported += [source, *(f"{source}.{alias.name}" for alias in node.names)]
-    declares = any(_name(node) == "METHOD" for node in tree.body) or module.endswith("spec.stages")
-    return digest(list(_tokens(tree, _UNHASHED if declares else set())))[:8], imported
+    is_spec = module.endswith("spec.stages") or "mnnstudy.spec.method" in imported
+    unhashed = _UNHASHED if is_spec and not any(n.startswith("torch") for n in imported) else set()
+    return digest(list(_tokens(tree, unhashed)))[:8], imported
 
 
 def _tokens(node: object, unhashed: set[str]) -> Iterator[str]:
@@ -112,9 +133,9 @@ def _tokens(node: object, unhashed: set[str]) -> Iterator[str]:
     if isinstance(node, list):
         for each in node:
             is_text = isinstance(each, ast.Expr) and isinstance(each.value, ast.Constant)
-            # What is imported from mnnstudy counts through that module, if it counts.
-            is_ours = isinstance(each, ast.ImportFrom) and str(each.module).startswith("mnnstudy.")
-            if not (is_text or is_ours or _name(each) in unhashed):
+            name = f"def {each.name}" if isinstance(each, ast.FunctionDef) else None
+            name = f"{each.arg}=" if isinstance(each, ast.keyword) else name
+            if not (is_text or name in unhashed or _imports_plumbing(each)):
                 yield from _tokens(each, unhashed)
     elif isinstance(node, ast.AST):
         yield type(node).__name__
@@ -127,7 +148,7 @@ def _tokens(node: object, unhashed: set[str]) -> Iterator[str]:
         yield repr(node)
 
 
-def _name(node: object) -> str | None:
-    if isinstance(node, ast.Assign):
-        return "METHOD" * (getattr(node.targets[0], "id", None) == "METHOD")
-    return node.name if isinstance(node, ast.FunctionDef) else None
+def _imports_plumbing(node: object) -> bool:
+    """Which can move between modules without changing any result."""
+    module = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
+    return module.startswith("mnnstudy.") and not module.startswith(_TRAINING_CODE)

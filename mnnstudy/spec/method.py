@@ -8,7 +8,7 @@ from typing import Any
 from mnnstudy.errors import SettingError
 from mnnstudy.spec.datasets import DataInfo
 from mnnstudy.spec.kinds import Kind
-from mnnstudy.spec.stages import GrowthSpec, Read, StageSpec, fit_of
+from mnnstudy.spec.stages import GrowthSpec, Read, StageSpec, increments
 
 Value = bool | int | float | str | None
 Settings = dict[str, Value]
@@ -61,13 +61,8 @@ class Method:
 
 def growing(spec: Callable[..., GrowthSpec], rule: str, setting: Setting) -> Method:
     """A method whose tree grows in increments, by a rule with one setting."""
-
-    def stages(read: Read) -> Steps:
-        backbone, fit, count = read("backbone"), fit_of(read, "grow"), read("increments")
-        return [spec(backbone, fit, number + 1, count, read(rule)) for number in range(count)]
-
     return Method(
-        stages,
+        lambda read: [*increments(spec, rule, read)],
         {rule: setting},
         # The root sees about half of the data in an average increment, so ten increments of a
         # fifth of a flat network's epochs come to the same.

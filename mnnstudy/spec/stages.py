@@ -92,6 +92,11 @@ class GrowthSpec(StageSpec):
         return Size(nets * whole, nets * whole, whole, passes=seen * depth)
 
 
+def increments(spec: Callable[..., GrowthSpec], rule: str, read: Read) -> list[GrowthSpec]:
+    backbone, fit, count = read("backbone"), fit_of(read, "grow"), read("increments")
+    return [spec(backbone, fit, number + 1, count, read(rule)) for number in range(count)]
+
+
 @dataclass(frozen=True)
 class ScoreSpec(StageSpec):
     """Its parent's network, scored on data whose test split has changed. It stores no weights."""

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -31,7 +32,7 @@ def edit(tmp_path, monkeypatch):
     monkeypatch.setattr(code, "package_path", lambda package: copy)
 
     def forget():
-        code._read.cache_clear()
+        code._hashed.clear()
         code._closure.cache_clear()
 
     def edit(file, old, new):
@@ -61,6 +62,9 @@ def keys(method):
         ("methods/flat/training.py", "CENTER_STEP = 0.5", "CENTER_STEP = 0.25", 0),
         ("backbones/small.py", "[64]", "[48]", 0),
         ("data/batches.py", "import torch", "import torch, os", 0),
+        ("methods/mnn_ch/joint.py", "import SGD, Adam", "import Adam as SGD, Adam", 2),
+        ("methods/mnn_ch/__init__.py", "le=1), 0.02", "le=1), 0.05", 3),  # a default is in the spec
+        ("methods/flat/__init__.py", "[root_stage(read)]", "[root_stage(read, True)]", 0),
         (*OPTIMISER, 0),
     ],
 )
@@ -81,6 +85,18 @@ def test_a_module_in_a_nested_folder_counts(edit, tmp_path):
     )
     before = keys("sef")
     edit("methods/sef/losses/deep/extra.py", "1", "2")
+    assert keys("sef") != before
+
+
+def test_a_lasting_process_hashes_the_code_that_it_will_run(edit, tmp_path, monkeypatch):
+    file = tmp_path / "source/mnnstudy/methods/sef/training.py"
+    monkeypatch.setitem(sys.modules, name := "mnnstudy.methods.sef.training", sys)
+    before = keys("sef")
+    file.write_text(file.read_text() + "EDITED = True")
+    code.notice_edits()
+    assert keys("sef") == before
+    monkeypatch.delitem(sys.modules, name)
+    code.notice_edits()
     assert keys("sef") != before
 
 
@@ -171,7 +187,7 @@ def test_an_added_setting_locks_out_no_study(run, monkeypatch):
     assert run(TWO).view.runs.equals(before)
     assert run(TWO, "seeds=2").results["finished"].tolist() == [2, 2]
     assert run(TWO, "seeds=2").stages_trained == 0
-    with pytest.raises(UserError, match="nesterov: unset -> true"):
+    with pytest.raises(UserError, match=r"nesterov: \w+ -> true"):
         run(TWO.replace("base: {", "base: {nesterov: true, "))
 
 
@@ -240,3 +256,19 @@ def test_arms_that_differ_in_their_test_split_share_their_training(save_digits, 
     right, wrong = json.loads(found)
     assert right["val_accuracy"] == wrong["val_accuracy"]
     assert wrong["test_accuracy"] < 0.15 < 0.6 < right["test_accuracy"]
+
+
+@pytest.mark.parametrize(
+    "method", ["random-forest trees=3", "ensemble members=2", "tree-cnn increments=2", "mnn-ch"]
+)
+def test_every_kind_of_network_is_scored_again_as_it_was_at_first(
+    save_digits, store, tmp_path, method
+):
+    def test_accuracy(wrong):
+        save_digits(wrong)
+        given = f"{TINY} grow.epochs=1 method={method}".replace("digits", f"{tmp_path}/data.npz")
+        return mnnstudy.train(*given.split(), store=store.root)["test_accuracy"]
+
+    # One wrong label makes it another test split, and moves the accuracy by one image at most.
+    assert test_accuracy(0) == pytest.approx(test_accuracy(1 / 355), abs=1 / 350)
+    assert len(list(store.root.glob("stages/score-*"))) == 1
