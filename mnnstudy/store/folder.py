@@ -18,7 +18,7 @@ from mnnstudy.store.location import Confirm, LockedError
 DRAFTS = ".*.draft"
 DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
 
-_LOCK = "claim.lock"
+_LOCK = "claim.lock"  # as in format 1, so that its drivers and ours exclude each other
 
 
 class FolderPath(PosixPath):

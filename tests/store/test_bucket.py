@@ -67,7 +67,7 @@ def test_a_writer_that_is_overtaken_leaves_no_file(store):
     assert len(store.stage_folder("root-1").files()) == 3
 
 
-def test_drivers_that_start_together_never_hold_the_claim_together(store, quick_leases):
+def test_drivers_that_start_together_never_hold_the_lock_together(store, quick_leases):
     def hold(folder, together):
         together.wait()
         try:
@@ -87,7 +87,7 @@ def test_drivers_that_start_together_never_hold_the_claim_together(store, quick_
         assert not folder.is_locked()
 
 
-def test_a_claim_refuses_a_second_driver_and_outlives_no_first(store, quick_leases, monkeypatch):
+def test_a_lock_refuses_a_second_driver_and_outlives_no_first(store, quick_leases, monkeypatch):
     folder = store.study("study")
     with folder.lock():
         assert folder.is_locked()
