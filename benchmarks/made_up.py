@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from safetensors.numpy import save_file
 
+from mnnstudy.spec.code import code_version, run_modules
 from mnnstudy.spec.metrics import CURVES
 from mnnstudy.spec.trial import Trial
 from mnnstudy.store import records
@@ -24,12 +25,14 @@ def made_up_run(
     for key in stages:
         if not store.has_weights(key):
             _add_stage(store, key, trial, epochs)
+    modules = run_modules(str(trial.settings["method"]), trial.stages)
     return records.RunRecord(
         trial=trial.id,
         seed=seed,
         settings=trial.settings,
         data=trial.data.fingerprint,
-        code="none",
+        code=code_version(modules),
+        modules=dict(modules),
         stages=stages,
         state="finished",
         metrics={name: RANDOM.random() for name in _METRICS},
