@@ -18,6 +18,7 @@ from mnnstudy.cluster.allocation import Allocation, Machine
 from mnnstudy.cluster.local import start_local_ray
 from mnnstudy.driver import session
 from mnnstudy.driver.options import RunOptions
+from mnnstudy.store.publishing import WEIGHTS
 from mnnstudy.store.records import Epoch, StageRecord
 from mnnstudy.store.stage import Stage
 from mnnstudy.store.store import Store
@@ -40,10 +41,15 @@ def sleep(seconds: float, stage: Stage, store: Store, *_: object) -> Generator[E
         yield epochs[-1]
     ending = {"state": "finished", "metrics": {"val_accuracy": 0.5}, "seconds": seconds}
     record = StageRecord(
-        key=stage.key, name="root", inputs={}, epochs=epochs, hardware="", **ending
+        key=stage.key,
+        name="root",
+        inputs={"data": stage.data},
+        epochs=epochs,
+        hardware="",
+        **ending,
     )
-    with store.new_stage(record):
-        pass
+    with store.new_stage(record) as draft:
+        (draft / WEIGHTS).write_text("none")
 
 
 def busy_share(naps: list[tuple[float, float]], start: float, end: float) -> float:
