@@ -141,12 +141,13 @@ class Schedule:
         }
 
     def _is_answered(self, wanted: str, prunable: bool) -> bool:
-        state = earlier.state if (earlier := self._recorder.runs.get(wanted)) else None
-        if state == "pruned":
+        if not (earlier := self._recorder.runs.get(wanted)):
+            return False
+        if earlier.state == "pruned":
             return prunable
-        if state == "failed":  # tried again once in each command
+        if earlier.state == "failed":  # tried again once in each command
             return wanted in self.failed
-        return state in ("finished", "diverged")
+        return earlier.has_result
 
     def _release(self, stage: Stage) -> list[OpenRun]:
         self._taken.remove(stage.key)

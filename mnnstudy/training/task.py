@@ -120,7 +120,7 @@ class UntrainedTask(StageTask):
         return {}
 
     def begin_epoch(self, epoch: int) -> None:
-        raise NotImplementedError
+        raise AssertionError("the loop calls this only in an epoch")
 
     def step(self, images: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
-        raise NotImplementedError
+        raise AssertionError("the loop calls this only in an epoch")
